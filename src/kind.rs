@@ -1,0 +1,57 @@
+//! The kinds of memory.
+
+use crate::error::{Error, error};
+use std::fmt;
+
+/// What a buffer promises. No kind ever moves, and a request never gets a weaker kind.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    /// Ordinary memory, with huge pages behind large buffers.
+    Aligned,
+    /// Resident and never swapped.
+    Locked,
+    /// Page-locked for every CUDA context and mapped into the device.
+    CudaHost,
+    /// Like `CudaHost` but write-combined: slow to read, and unsafe for CPU atomics on Arm.
+    CudaWriteCombined,
+    /// One run of physical memory that keeps its physical address.
+    Contiguous,
+}
+
+impl Kind {
+    /// Every kind, in the order of their numbers.
+    pub const ALL: [Kind; 5] = [
+        Kind::Aligned,
+        Kind::Locked,
+        Kind::CudaHost,
+        Kind::CudaWriteCombined,
+        Kind::Contiguous,
+    ];
+
+    /// Whether the kind needs the CUDA driver.
+    #[inline]
+    pub const fn is_cuda(self) -> bool {
+        matches!(self, Kind::CudaHost | Kind::CudaWriteCombined)
+    }
+}
+
+impl TryFrom<u32> for Kind {
+    type Error = Error;
+
+    fn try_from(number: u32) -> Result<Self, Error> {
+        Self::ALL.get(number as usize).copied().ok_or_else(|| {
+            let (number, last) = (number as i32, Self::ALL.len() - 1);
+            error!(
+                UnknownKind,
+                "unknown kind {number}: the kinds are 0 to {last}"
+            )
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
