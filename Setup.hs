@@ -1,0 +1,55 @@
+-- | Builds the Rust core and makes it part of the Haskell library, in every way that library is built.
+module Main (main) where
+
+import Control.Monad (forM_, unless)
+import qualified Data.ByteString.Char8 as ByteString
+import Data.Char (isAlphaNum)
+import Data.List (isPrefixOf, nub)
+import Distribution.PackageDescription (BuildInfo (ldOptions), HookedBuildInfo, emptyBuildInfo)
+import Distribution.Simple
+import Distribution.Simple.LocalBuildInfo (LocalBuildInfo, buildDir)
+import System.Directory (copyFile, createDirectoryIfMissing, getModificationTime, setModificationTime)
+import System.Exit (ExitCode (ExitSuccess), exitWith)
+import System.FilePath ((<.>), (</>))
+import System.Process (rawSystem)
+
+main :: IO ()
+main =
+  defaultMainWithHooks
+    simpleUserHooks
+      { buildHook = \package local hooks flags -> supplyCore local >> buildHook simpleUserHooks package local hooks flags,
+        replHook = \package local hooks flags args -> supplyCore local >> replHook simpleUserHooks package local hooks flags args,
+        preBuild = \_ _ -> exportCore,
+        preReg = \_ _ -> exportCore
+      }
+
+-- | Puts the core where Cabal expects the objects of @cbits/core.c@. Cabal then links it into the
+-- static, shared and profiling libraries, so users need no library path, in GHCi either.
+supplyCore :: LocalBuildInfo -> IO ()
+supplyCore local = do
+  let cargoDir = buildDir local </> "cargo"
+      core = cargoDir </> "core.o"
+  status <- rawSystem "sh" ["scripts/core-object.sh", core, cargoDir, "--features", "haskell"]
+  unless (status == ExitSuccess) (exitWith status)
+  -- Cabal compiles a C file only if it is newer than its object.
+  stamp <- max <$> getModificationTime "cbits/core.c" <*> getModificationTime core
+  createDirectoryIfMissing True (buildDir local </> "cbits")
+  forM_ ["o", "dyn_o", "p_o", "p_dyn_o"] $ \way -> do
+    let object = buildDir local </> "cbits" </> "core" <.> way
+    copyFile core object
+    setModificationTime object stamp
+
+-- | Makes every program that uses the library export the C interface. A C library in that program
+-- then binds to this copy of the core, not to the one in @libpinfold.so@, even if it comes by @dlopen@.
+-- The functions are named one by one because gold takes no pattern here.
+exportCore :: IO HookedBuildInfo
+exportCore = do
+  header <- ByteString.unpack <$> ByteString.readFile "include/pinfold.h"
+  let options = map ("-Wl,--export-dynamic-symbol=" ++) (nub (functionsIn header))
+  pure (Just emptyBuildInfo {ldOptions = options}, [])
+
+functionsIn :: String -> [String]
+functionsIn [] = []
+functionsIn text = case span (\c -> isAlphaNum c || c == '_') text of
+  (name, '(' : rest) | "pinfold_" `isPrefixOf` name -> name : functionsIn rest
+  (_, rest) -> functionsIn (drop 1 rest)

@@ -1,0 +1,1 @@
+/* Generated from src/ffi by `make header`. Do not edit. */

@@ -1,0 +1,44 @@
+# The C libraries, and programs that use them.
+
+ifdef CROSS_COMPILE
+CC := $(CROSS_COMPILE)gcc
+CXX := $(CROSS_COMPILE)g++
+AR := $(CROSS_COMPILE)ar
+endif
+
+CARGO_TARGET_DIR ?= target
+STATIC_LIB := $(BUILD)/lib/libpinfold.a
+SHARED_LIB := $(BUILD)/lib/libpinfold.so
+SYSTEM_LIBS := -lpthread -ldl -lm
+LINK_PINFOLD = -L$(BUILD)/lib -lpinfold -Wl,-rpath,$(abspath $(BUILD)/lib)
+
+# Cargo knows best what is out of date.
+$(BUILD)/core.o: FORCE
+	@$(NEED) cc=gcc ld.bfd=binutils
+	@scripts/core-object.sh $@ $(CARGO_TARGET_DIR) $(CARGO_FLAGS)
+
+$(STATIC_LIB): $(BUILD)/core.o
+	@mkdir -p $(@D)
+	$(AR) rcs $@ $<
+
+# nodelete: the housekeeping thread and thread destructors run our code after any dlclose.
+$(SHARED_LIB): $(BUILD)/core.o
+	@mkdir -p $(@D)
+	$(CC) -shared $(LDFLAGS) -Wl,-soname,$(SONAME),-z,nodelete,-z,defs,-z,now,--as-needed,--gc-sections \
+	  $< $(SYSTEM_LIBS) -o $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# DIR/NAME.c or DIR/NAME.cpp becomes $(BUILD)/DIR/NAME, linked to the shared library.
+$(BUILD)/%: %.c | $(SHARED_LIB)
+	@mkdir -p $(@D)
+	$(CC) $(WARNINGS) -Iinclude $(CPPFLAGS) $(CFLAGS) -MMD -MP -MF $@.dep -pthread $< $(LINK_PINFOLD) $(LDLIBS) -o $@
+
+$(BUILD)/%: %.cpp | $(SHARED_LIB)
+	@mkdir -p $(@D)
+	@$(NEED) $(CXX)=g++
+	$(CXX) $(WARNINGS) -Iinclude $(CPPFLAGS) $(CXXFLAGS) -MMD -MP -MF $@.dep -pthread $< $(LINK_PINFOLD) $(LDLIBS) -o $@
+
+include $(wildcard $(BUILD)/*/*.dep $(BUILD)/*/*/*.dep)
+
+# The programs made from the source files that match the patterns in $1.
+programs = $(addprefix $(BUILD)/,$(basename $(sort $(wildcard $1))))

@@ -1,0 +1,36 @@
+# Linters and the generated header. C and Haskell are always built with warnings as errors.
+
+.PHONY: lint lint-format lint-clippy lint-haskell lint-header header
+
+lint:
+	+@$(RUN_EACH) '$(MAKE)' lint-format lint-clippy lint-haskell lint-header
+
+lint-format:
+	cargo fmt --all --check
+
+lint-clippy:
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+
+lint-haskell:
+	@$(NEED) hlint=hlint
+	hlint Setup.hs $(wildcard haskell examples tests benches)
+
+# Releases of cbindgen differ in their output, so one is fixed.
+CBINDGEN_VERSION := 0.29.2
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pinfold
+CBINDGEN := $(CACHE)/cbindgen-$(CBINDGEN_VERSION)/bin/cbindgen
+
+$(CBINDGEN):
+	cargo install --quiet --locked --debug cbindgen --version $(CBINDGEN_VERSION) --root $(@D)/..
+
+$(BUILD)/pinfold.h: $(CBINDGEN) FORCE
+	@mkdir -p $(@D)
+	$(CBINDGEN) --quiet --config cbindgen.toml src/lib.rs --output $@
+
+header: $(BUILD)/pinfold.h
+	cmp -s $< include/pinfold.h || cp $< include/pinfold.h
+
+lint-header: $(BUILD)/pinfold.h
+	@diff -u include/pinfold.h $< || { echo 'include/pinfold.h is out of date: run `make header`'; exit 1; }
+	$(CC) -std=c99 -pedantic $(WARNINGS) -fsyntax-only include/pinfold.h
+	$(CXX) -std=c++11 -pedantic $(WARNINGS) -fsyntax-only -x c++ include/pinfold.h
