@@ -1,7 +1,6 @@
 # docs/building.md describes the targets, and how to add a test suite or a benchmark.
 
 BUILD ?= build
-PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libpinfold.so.0
 
@@ -16,10 +15,10 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 .DELETE_ON_ERROR:
 .PHONY: all demo test test-slow bench clean FORCE
 
-include make/rust.mk make/c.mk make/haskell.mk make/lint.mk
+include make/rust.mk make/c.mk make/haskell.mk make/install.mk make/lint.mk
 include $(sort $(wildcard tests/*/suite.mk examples/*.mk benches/*.mk))
 
-all: $(STATIC_LIB) $(SHARED_LIB)
+all: $(STATIC_LIB) $(SHARED_LIB) $(TOOL)
 
 demo: $(BUILD)/examples/demo $(BUILD)/examples/Demo
 	$(BUILD)/examples/Demo

@@ -12,10 +12,13 @@ SHARED_LIB := $(BUILD)/lib/libpinfold.so
 SYSTEM_LIBS := -lpthread -ldl -lm
 LINK_PINFOLD = -L$(BUILD)/lib -lpinfold -Wl,-rpath,$(abspath $(BUILD)/lib)
 
-# Cargo knows best what is out of date.
-$(BUILD)/core.o: FORCE
-	@$(NEED) cc=gcc ld.bfd=binutils
+# Cargo runs only after a change, so `sudo make install` works though root has no cargo.
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find src)
+
+$(BUILD)/core.o: $(RUST_SOURCES) scripts/core-object.sh
+	@$(NEED) cc=gcc libc6-dev ld.bfd=binutils
 	@scripts/core-object.sh $@ $(CARGO_TARGET_DIR) $(CARGO_FLAGS)
+	@touch $@
 
 $(STATIC_LIB): $(BUILD)/core.o
 	@mkdir -p $(@D)

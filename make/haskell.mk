@@ -1,7 +1,7 @@
 # The Haskell package, and programs that use it.
 
 CABAL := cabal -v1
-HASKELL_PACKAGES := cabal=cabal-install ghc=ghc cc=gcc ld.bfd=binutils
+HASKELL_PACKAGES := cabal=cabal-install ghc=ghc cc=gcc libc6-dev ld.bfd=binutils
 
 # Debian's compiler comes with Debian's libraries and needs no network. Any other uses Hackage.
 ifeq ($(realpath $(or $(shell command -v ghc),/)),$(realpath $(if $(shell command -v ghc),/usr/bin/ghc,/)))
