@@ -1,0 +1,14 @@
+# The fake driver. Put $(FAKE_CUDA) or $(FAKE_TX2) on LD_LIBRARY_PATH to use it.
+FAKE_CUDA := $(abspath $(BUILD))/fake-cuda/desktop
+FAKE_TX2 := $(abspath $(BUILD))/fake-cuda/tx2
+FAKE_DRIVERS := $(FAKE_CUDA)/libcuda.so.1 $(FAKE_TX2)/libcuda.so.1
+
+$(FAKE_TX2)/libcuda.so.1: private CPPFLAGS += -DTX2
+$(FAKE_DRIVERS): $(wildcard tests/cuda/fake/*.[ch] tests/cuda/include/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(WARNINGS) $(CPPFLAGS) -O1 -g -Itests/cuda/include -shared -fPIC -pthread \
+	  -Wl,-soname,libcuda.so.1,-z,nodelete $(filter %.c,$^) -o $@
+	ln -sf libcuda.so.1 $(@D)/libcuda.so
+
+.PHONY: fake-cuda
+fake-cuda: $(FAKE_DRIVERS)

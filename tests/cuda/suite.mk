@@ -1,0 +1,1 @@
+include tests/cuda/fake/driver.mk
