@@ -1,26 +1,29 @@
 # The Haskell package, and programs that use it.
 
-CABAL := cabal -v1
-HASKELL_PACKAGES := cabal=cabal-install ghc=ghc cc=gcc libc6-dev ld.bfd=binutils
-
 # Debian's compiler comes with Debian's libraries and needs no network. Any other uses Hackage.
-ifeq ($(realpath $(or $(shell command -v ghc),/)),$(realpath $(if $(shell command -v ghc),/usr/bin/ghc,/)))
-CABAL := cabal --config-file=$(CURDIR)/make/offline.cabal-config -v1
-HASKELL_PACKAGES += libghc-vector-dev libghc-primitive-dev libghc-quickcheck2-dev libghc-vector-algorithms-dev
-endif
+GHC_PATH := $(shell command -v ghc)
+DEBIAN_GHC := $(and $(wildcard /etc/debian_version),$(filter /usr/bin/ghc /bin/ghc,$(or $(GHC_PATH),/usr/bin/ghc)))
+CABAL := cabal $(if $(DEBIAN_GHC),--config-file=$(CURDIR)/make/offline.cabal-config)
+HASKELL_LIBRARIES := vector primitive
+HASKELL_TEST_LIBRARIES := quickcheck2 vector-algorithms
 
 .PHONY: haskell haskell-tools
 
 haskell-tools:
-	@$(NEED) $(HASKELL_PACKAGES)
+	@$(NEED) cabal=cabal-install ghc=ghc cc=gcc libc6-dev ld.bfd=binutils \
+	  $(if $(DEBIAN_GHC),$(patsubst %,libghc-%-dev,$(HASKELL_LIBRARIES) $(HASKELL_TEST_LIBRARIES)))
+	$(if $(DEBIAN_GHC),,@cabal -v0 info vector >/dev/null 2>&1 || cabal update)
 
 haskell: haskell-tools
 	$(CABAL) build lib:pinfold
 
 # DIR/Name.hs becomes $(BUILD)/DIR/Name. GHC knows best what is out of date.
+GHC = $(CABAL) exec -- ghc -v0 -O -Wall -Wno-missing-signatures -Werror -threaded -rtsopts \
+  -i$(<D) -outputdir $@.objects $< -o $@
+
 $(BUILD)/%: %.hs haskell
 	@mkdir -p $(@D)
-	$(CABAL) exec -- ghc -v0 -O -Wall -Wno-missing-signatures -Werror -threaded -rtsopts -i$(<D) -outputdir $@.objects $(GHC_FLAGS) $< -o $@
+	$(GHC) $(GHC_FLAGS)
 
 TESTS += haskell
 test-haskell: haskell-tools
