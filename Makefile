@@ -13,7 +13,7 @@ MAKEFLAGS += --no-print-directory --no-builtin-rules
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all demo test test-slow bench clean FORCE
+.PHONY: all demo test test-slow bench list clean FORCE
 
 include make/rust.mk make/c.mk make/haskell.mk make/install.mk make/lint.mk
 include $(sort $(wildcard tests/*/suite.mk examples/*.mk benches/*.mk))
@@ -33,7 +33,11 @@ test-slow:
 bench:
 	+@$(RUN_EACH) '$(MAKE)' $(BENCHES:%=bench-%)
 
-.PHONY: $(TESTS:%=test-%) $(SLOW_TESTS:%=test-%) $(BENCHES:%=bench-%)
+SUITES := $(TESTS:%=test-%) $(SLOW_TESTS:%=test-%) $(BENCHES:%=bench-%)
+.PHONY: $(SUITES)
+
+list:
+	@printf '%s\n' $(SUITES)
 
 clean:
 	rm -rf $(BUILD) target dist-newstyle
