@@ -29,6 +29,12 @@ impl Kind {
         Kind::Contiguous,
     ];
 
+    #[inline(always)]
+    pub(crate) fn from_number(number: u32) -> Option<Self> {
+        // SAFETY: the kinds are numbered from 0 without gaps. A table would cost the hot path a load.
+        ((number as usize) < Self::ALL.len()).then(|| unsafe { std::mem::transmute(number as u8) })
+    }
+
     /// Whether the kind needs the CUDA driver.
     #[inline]
     pub const fn is_cuda(self) -> bool {
@@ -40,7 +46,7 @@ impl TryFrom<u32> for Kind {
     type Error = Error;
 
     fn try_from(number: u32) -> Result<Self, Error> {
-        Self::ALL.get(number as usize).copied().ok_or_else(|| {
+        Self::from_number(number).ok_or_else(|| {
             let (number, last) = (number as i32, Self::ALL.len() - 1);
             error!(
                 UnknownKind,

@@ -1,10 +1,46 @@
 //! Host memory that stays put, for SIMD, GPUs and NICs.
+//!
+//! A [`Buffer`] is a slice in memory of a chosen [`Kind`] and alignment, from a pool that keeps all
+//! its bookkeeping outside the data. A [`SharedBuffer`] is a counted handle that C and Haskell can
+//! hold too, and an [`Allocator`] puts collections in the same memory.
 
+#![warn(missing_docs)]
+
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("pinfold runs on Linux, on x86-64 and aarch64");
+
+// Each group uses only the groups above it.
 mod error;
 /// cbindgen:ignore
 #[cfg(feature = "haskell")]
 mod kernels;
 mod kind;
+mod layout;
 
+mod sys;
+
+mod source;
+
+mod pool;
+
+mod handle;
+
+mod allocate;
+mod lookup;
+mod transfer;
+
+mod api;
+mod ffi;
+mod fork;
+
+pub use allocate::{set_limit, stats, trim};
+pub use api::{Allocator, Buffer, SharedBuffer};
 pub use error::{Error, Status};
 pub use kind::Kind;
+pub use layout::{MAX_ALIGN, MAX_SIZE};
+pub use lookup::{Info, Origin, lookup};
+pub use pool::Stats;
+pub use transfer::{copy, fill};

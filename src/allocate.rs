@@ -1,0 +1,95 @@
+//! Allocation and the per-kind controls, as all three interfaces see them.
+
+use crate::error::Error;
+use crate::handle::deleters;
+use crate::kind::Kind;
+use crate::layout::Layout;
+use crate::pool::{self, Allocation, Owner, Pool, Stats, housekeeper};
+use std::ptr::NonNull;
+
+/// The hot path, for unchecked arguments. On `None`, call [`allocate_uncached`].
+#[inline(always)]
+pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> Option<NonNull<u8>> {
+    if kind.is_cuda() {
+        return None;
+    }
+    pool::allocate_cached(kind, size, align, owner).map(pointer)
+}
+
+#[inline(never)]
+pub fn allocate_uncached(
+    kind: Kind,
+    size: usize,
+    align: usize,
+    owner: Owner,
+) -> Result<NonNull<u8>, Error> {
+    let layout = Layout::new(size, align)?;
+    Ok(pointer(Pool::of(kind).allocate(layout, owner)?.address))
+}
+
+#[inline(always)]
+pub fn allocate(kind: Kind, size: usize, align: usize, owner: Owner) -> Result<NonNull<u8>, Error> {
+    match allocate_cached(kind, size, align, owner) {
+        Some(data) => Ok(data),
+        None => allocate_uncached(kind, size, align, owner),
+    }
+}
+
+#[inline]
+pub fn allocate_zeroed(
+    kind: Kind,
+    size: usize,
+    align: usize,
+    owner: Owner,
+) -> Result<NonNull<u8>, Error> {
+    let allocation = match allocate_cached(kind, size, align, owner) {
+        Some(data) => Allocation {
+            address: data.as_ptr() as usize,
+            zeroed: false,
+        },
+        None => Pool::of(kind).allocate(Layout::new(size, align)?, owner)?,
+    };
+    // SAFETY: the block was just allocated with this size.
+    unsafe { zero(allocation, size) };
+    Ok(pointer(allocation.address))
+}
+
+/// Leaves fresh pages untouched, so that they cost nothing until they are used.
+///
+/// # Safety
+/// The block has at least `size` bytes, and nothing else uses it.
+#[inline]
+pub unsafe fn zero(allocation: Allocation, size: usize) {
+    if !allocation.zeroed {
+        // SAFETY: by the caller's promise.
+        unsafe { pointer(allocation.address).write_bytes(0, size) };
+    }
+}
+
+#[inline(always)]
+fn pointer(address: usize) -> NonNull<u8> {
+    // SAFETY: no region starts at address 0.
+    unsafe { NonNull::new_unchecked(address as *mut u8) }
+}
+
+/// The kind's counters.
+pub fn stats(kind: Kind) -> Stats {
+    housekeeper::collect_finished_work();
+    Pool::of(kind).stats()
+}
+
+/// Caps the bytes that the kind holds, in use or cached. `usize::MAX` lifts the cap.
+///
+/// Cached memory over the new limit goes back at once. Buffers in use stay valid.
+pub fn set_limit(kind: Kind, bytes: usize) {
+    Pool::of(kind).set_limit(bytes);
+}
+
+/// Gives all of the kind's cached memory back to the OS, from every thread's cache.
+///
+/// It first lets the deleters of released buffers run, since they may free more.
+pub fn trim(kind: Kind) {
+    housekeeper::collect_finished_work();
+    deleters::wait_for_queued();
+    Pool::of(kind).trim();
+}

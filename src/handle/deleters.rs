@@ -1,0 +1,83 @@
+//! Users' deleters run on a thread of their own: a release may come from a collector that has
+//! stopped the world, or from a CUDA callback, where a deleter could deadlock.
+
+use crate::error::{Error, error};
+use crate::sys::lock::Lock;
+use crate::sys::worker::{Worker, wait_while_progressing};
+use std::collections::VecDeque;
+use std::ffi::c_void;
+
+#[derive(Clone, Copy)]
+pub struct Deleter {
+    pub function: unsafe extern "C" fn(context: *mut c_void, data: *mut c_void),
+    pub context: *mut c_void,
+}
+
+// SAFETY: whoever wraps memory agrees that its deleter runs on another thread.
+unsafe impl Send for Deleter {}
+
+pub struct Queue {
+    waiting: VecDeque<(Deleter, usize)>,
+    /// Deleters that are not queued yet. `waiting` has room for them, so a release cannot fail.
+    expected: usize,
+    queued: usize,
+    finished: usize,
+}
+
+pub static QUEUE: Lock<Queue> = Lock::new(Queue {
+    waiting: VecDeque::new(),
+    expected: 0,
+    queued: 0,
+    finished: 0,
+});
+
+static DELETER: Worker = Worker::new(c"pinfold-delete", || {
+    loop {
+        let (deleter, data) = QUEUE.lock().waiting.pop_front()?;
+        // SAFETY: the deleter was given for this data, whose last handle is gone.
+        unsafe { (deleter.function)(deleter.context, data as *mut c_void) };
+        let mut queue = QUEUE.lock();
+        queue.finished = queue.queued - queue.waiting.len();
+    }
+});
+
+pub fn expect_one() -> Result<(), Error> {
+    DELETER.start().map_err(|errno| {
+        error!(
+            OutOfMemory,
+            "cannot start the thread that runs deleters: {errno}"
+        )
+    })?;
+    let mut queue = QUEUE.lock();
+    let room = queue.expected + 1;
+    queue.waiting.try_reserve(room)?;
+    queue.expected = room;
+    Ok(())
+}
+
+pub fn queue(deleter: Deleter, data: usize) {
+    let mut queue = QUEUE.lock();
+    queue.waiting.push_back((deleter, data));
+    queue.expected -= 1;
+    queue.queued += 1;
+    drop(queue);
+    // Only a forked child can lack the thread, and each later release tries again.
+    let _ = DELETER.wake();
+}
+
+/// Waits for the deleters that are queued now, and gives up on one that is stuck.
+pub fn wait_for_queued() {
+    let queued = QUEUE.lock().queued;
+    if !DELETER.is_current_thread() {
+        wait_while_progressing(|| queued.saturating_sub(QUEUE.lock().finished));
+    }
+}
+
+impl Queue {
+    /// The parent runs what was queued before the fork; running it twice could do harm.
+    pub fn reset_in_child(&mut self) {
+        DELETER.reset_in_child();
+        self.waiting.clear();
+        self.finished = self.queued;
+    }
+}

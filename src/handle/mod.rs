@@ -1,0 +1,243 @@
+//! Counted handles. The count lives on the ordinary heap, never in or beside the data.
+
+pub mod deleters;
+mod wrapped;
+
+pub use deleters::Deleter;
+pub use wrapped::find as find_wrapped;
+
+use crate::error::{Error, error};
+use crate::layout::Layout;
+use crate::pool::{self, Hold, Owner};
+use crate::sys::heap;
+use crate::sys::memory::Extent;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicUsize, fence};
+
+/// All that another copy of the library in this process needs to use one of our handles.
+/// A Haskell program and a C library beside it can each have a copy, so this layout is fixed.
+#[repr(C)]
+pub struct Header {
+    count: AtomicUsize,
+    data: usize,
+    size: usize,
+    /// The handle that a slice keeps alive. It is never itself a slice.
+    whole: Option<Handle>,
+    destroy: unsafe extern "C" fn(NonNull<Header>),
+}
+
+#[repr(C)]
+struct Record {
+    header: Header,
+    backing: Backing,
+}
+
+/// What the last release lets go of.
+enum Backing {
+    Slice,
+    Block,
+    /// A block that something else owns.
+    Held(#[expect(dead_code, reason = "kept for its drop")] Hold),
+    Wrapped(Option<Deleter>),
+}
+
+/// One count on a buffer.
+#[repr(transparent)]
+pub struct Handle(NonNull<Header>);
+
+// SAFETY: only the atomic count ever changes.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    #[inline]
+    fn new(extent: Extent, whole: Option<Handle>, backing: Backing) -> Result<Self, Error> {
+        let header = Header {
+            count: AtomicUsize::new(1),
+            data: extent.base,
+            size: extent.len,
+            whole,
+            destroy,
+        };
+        Ok(Self(heap::place(Record { header, backing })?.cast()))
+    }
+
+    /// Takes over a block that was allocated for [`Owner::Library`]. On failure, frees it.
+    ///
+    /// # Safety
+    /// The block has `size` bytes, and nothing else will free it.
+    #[inline]
+    pub unsafe fn owning(data: NonNull<u8>, size: usize) -> Result<Self, Error> {
+        let extent = Extent {
+            base: data.as_ptr() as usize,
+            len: size,
+        };
+        Self::new(extent, None, Backing::Block)
+            .inspect_err(|_| pool::free(extent.base, Owner::Library))
+    }
+
+    /// A handle on `extent`, which lies in the block that `hold` claims.
+    pub fn holding(extent: Extent, hold: Hold) -> Result<Self, Error> {
+        Self::new(extent, None, Backing::Held(hold))
+    }
+
+    /// A handle on memory that is not ours. On failure the deleter is not called.
+    pub fn wrap(data: usize, size: usize, deleter: Option<Deleter>) -> Result<Self, Error> {
+        Layout::new(size, 1)?;
+        if data == 0 {
+            return Err(error!(InvalidArgument, "cannot wrap a null pointer"));
+        } else if data.checked_add(size).is_none() {
+            return Err(error!(
+                InvalidSize,
+                "{size} bytes at {data:#x} overflow the address space"
+            ));
+        }
+        let handle = Self::new(
+            Extent {
+                base: data,
+                len: size,
+            },
+            None,
+            Backing::Wrapped(deleter),
+        )?;
+        match wrapped::add(&handle, deleter.is_some()) {
+            Ok(()) => Ok(handle),
+            Err(error) => {
+                // SAFETY: nothing else has seen the record.
+                unsafe { heap::reclaim(handle.into_raw().cast::<Record>()) };
+                Err(error)
+            }
+        }
+    }
+
+    /// A handle on `size` bytes from `offset`, which keeps the whole buffer alive.
+    #[inline]
+    pub fn slice(&self, offset: usize, size: usize) -> Result<Self, Error> {
+        let Extent { base, len } = self.extent();
+        if offset > len || size > len - offset {
+            let past = (offset as u128 + size as u128) - len as u128;
+            return Err(error!(
+                OutOfRange,
+                "a slice of {size} bytes at offset {offset} ends {past} bytes past the end of a buffer of {len} bytes"
+            ));
+        }
+        let whole = self.header().whole.as_ref().unwrap_or(self).clone();
+        Self::new(
+            Extent {
+                base: base + offset,
+                len: size,
+            },
+            Some(whole),
+            Backing::Slice,
+        )
+    }
+
+    #[inline]
+    pub fn extent(&self) -> Extent {
+        Extent {
+            base: self.header().data,
+            len: self.header().size,
+        }
+    }
+
+    #[inline]
+    pub fn into_raw(self) -> NonNull<Header> {
+        ManuallyDrop::new(self).0
+    }
+
+    /// # Safety
+    /// `header` came from `into_raw`, here or in another copy, and the caller gives up that count.
+    #[inline]
+    pub unsafe fn from_raw(header: NonNull<Header>) -> Self {
+        Self(header)
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: our count keeps the record alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for Handle {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.header().count.fetch_add(1, Relaxed);
+        Self(self.0)
+    }
+}
+
+impl Drop for Handle {
+    #[inline]
+    fn drop(&mut self) {
+        let header = self.header();
+        // A sole owner needs no atomic update, except of wrapped memory, which a lookup can claim.
+        let is_sole = header.count.load(Acquire) == 1 && self.is_unlisted();
+        if !is_sole {
+            // Pairs with the fence of the last release, so that all use comes before the free.
+            if header.count.fetch_sub(1, Release) != 1 {
+                return;
+            }
+            fence(Acquire);
+        }
+        // SAFETY: that was the last count.
+        unsafe { (header.destroy)(self.0) };
+    }
+}
+
+impl Handle {
+    #[inline]
+    fn is_unlisted(&self) -> bool {
+        let is_ours =
+            std::ptr::fn_addr_eq(self.header().destroy, destroy as unsafe extern "C" fn(_));
+        // SAFETY: our own headers start a record.
+        is_ours
+            && !matches!(
+                unsafe { &self.0.cast::<Record>().as_ref().backing },
+                Backing::Wrapped(_)
+            )
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn destroy(header: NonNull<Header>) {
+    let record = header.cast::<Record>();
+    // SAFETY: the count is spent, and a wrapped record leaves the list before it is freed.
+    unsafe {
+        let Record {
+            header: Header { data, size, .. },
+            backing,
+        } = record.as_ref();
+        match *backing {
+            Backing::Block => pool::free(*data, Owner::Library),
+            Backing::Wrapped(deleter) => wrapped::remove(
+                header,
+                Extent {
+                    base: *data,
+                    len: *size,
+                },
+                deleter,
+            ),
+            Backing::Slice | Backing::Held(_) => {}
+        }
+        heap::reclaim(record);
+    }
+}
+
+pub fn prepare_fork() {
+    wrapped::WRAPPED.hold();
+    deleters::QUEUE.hold();
+}
+
+/// # Safety
+/// Follows [`prepare_fork`] and the fork.
+pub unsafe fn finish_fork(is_child: bool) {
+    // SAFETY: `prepare_fork` took both.
+    let (mut queue, _wrapped) = unsafe { (deleters::QUEUE.resume(), wrapped::WRAPPED.resume()) };
+    if is_child {
+        queue.reset_in_child();
+    }
+}

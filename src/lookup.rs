@@ -1,0 +1,139 @@
+//! Which buffer holds an address, and what can be built on that.
+
+use crate::error::{Error, error};
+use crate::handle::{self, Handle};
+use crate::kind::Kind;
+use crate::pool::{self, Found, Hold, Owner};
+use crate::sys::memory::Extent;
+
+/// Where a buffer came from.
+#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// It was allocated here.
+    Pool(Kind),
+    /// It is a block of `Aligned` memory that small Haskell buffers share.
+    Chunk,
+    /// It is foreign memory that a handle wraps.
+    Wrapped,
+    /// It is device memory that someone allocated through CUDA.
+    CudaDevice,
+    /// It is host memory that someone else allocated or registered through CUDA.
+    ForeignCudaHost,
+}
+
+/// A live buffer.
+#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Info {
+    /// The address of its first byte.
+    pub base: usize,
+    /// Its size, as requested.
+    pub size: usize,
+    /// Where it came from.
+    pub origin: Origin,
+}
+
+impl Info {
+    pub(crate) fn new(extent: Extent, origin: Origin) -> Self {
+        Self {
+            base: extent.base,
+            size: extent.len,
+            origin,
+        }
+    }
+
+    fn of_block(found: Found) -> Result<Self, Error> {
+        let Found { kind, extent, .. } = found;
+        if found.region.lost {
+            return Err(error!(
+                MemoryLost,
+                "the {kind} buffer of {} bytes at {:#x} was lost, with its CUDA context or across a fork; \
+                 free it and allocate another",
+                extent.len,
+                extent.base
+            ));
+        }
+        Ok(Self::new(
+            extent,
+            if found.owner == Owner::Chunk {
+                Origin::Chunk
+            } else {
+                Origin::Pool(kind)
+            },
+        ))
+    }
+
+    /// Checks that `size` bytes from `address`, which is in this buffer, stay inside it.
+    pub(crate) fn check_range(self, address: usize, size: usize) -> Result<Self, Error> {
+        match size.checked_sub(self.base + self.size - address) {
+            None | Some(0) => Ok(self),
+            Some(past) => Err(error!(
+                OutOfRange,
+                "{size} bytes at {address:#x} end {past} byte{} past the end of the buffer of {} bytes at {:#x}",
+                if past == 1 { "" } else { "s" },
+                self.size,
+                self.base
+            )),
+        }
+    }
+}
+
+fn not_found(address: usize) -> Error {
+    error!(
+        NotFound,
+        "no such buffer: {address:#x} is in no live buffer; it was freed, or is foreign memory"
+    )
+}
+
+/// The live buffer that holds `address`, which may be anywhere inside it.
+pub fn lookup<T: ?Sized>(address: *const T) -> Result<Info, Error> {
+    let address = address.addr();
+    if let Some(found) = pool::find(address) {
+        return Info::of_block(found);
+    }
+    let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;
+    Ok(Info::new(wrapped.extent(), Origin::Wrapped))
+}
+
+/// Keeps a buffer's memory from being reused or deleted, whatever its owner does.
+pub enum Claim {
+    Block(Hold),
+    Wrapped(Handle),
+}
+
+impl Claim {
+    /// Claims the live buffer that holds `address`. For `in_flight`, see [`Hold::new`].
+    pub fn new(address: usize, in_flight: bool) -> Result<(Claim, Info), Error> {
+        if let Some((hold, found)) = Hold::new(address, in_flight)? {
+            return Ok((Claim::Block(hold), Info::of_block(found)?));
+        }
+        let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;
+        let info = Info::new(wrapped.extent(), Origin::Wrapped);
+        Ok((Claim::Wrapped(wrapped), info))
+    }
+}
+
+/// A handle on `size` bytes at `address`, which stay valid after their owner lets go of them.
+pub fn share(address: usize, size: usize) -> Result<Handle, Error> {
+    // An empty range may sit at the very end of its buffer.
+    let at_end = |error| {
+        if size == 0 {
+            Claim::new(address.wrapping_sub(1), false)
+        } else {
+            Err(error)
+        }
+    };
+    let (claim, info) = Claim::new(address, false).or_else(at_end)?;
+    info.check_range(address, size)?;
+    match claim {
+        Claim::Block(hold) => Handle::holding(
+            Extent {
+                base: address,
+                len: size,
+            },
+            hold,
+        ),
+        Claim::Wrapped(whole) => whole.slice(address - info.base, size),
+    }
+}

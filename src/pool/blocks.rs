@@ -1,0 +1,365 @@
+//! One kind's blocks that no thread has cached: all that the pool's lock guards.
+
+use super::class::{BinId, Class, UNIT};
+use super::hold::Holds;
+use super::map::{self, Entry, Mark};
+use super::misuse;
+use super::slab::Slab;
+use super::slot::{Block, Keeper, Owner};
+use super::span::{Record, RegionRef, SpanList, SpanRef, State};
+use super::spans::Spans;
+use crate::error::Error;
+use crate::kind::Kind;
+use crate::layout::Layout;
+use crate::source::Region;
+use crate::sys::memory::Extent;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
+
+const MAX_SHELVED_BYTES: usize = 256 << 20;
+
+/// The span that a request needs when no free block serves it.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub class: Class,
+    pub len: usize,
+    pub align: usize,
+    /// How many spans of each free list to try.
+    pub patience: usize,
+}
+
+impl Shape {
+    #[inline]
+    pub fn usual(layout: Layout) -> Self {
+        let class = Class::of(layout.size().max(1), layout.align()).unwrap_or(Class::UNCACHED);
+        let len = match class {
+            Class::UNCACHED => layout.size().max(1).next_multiple_of(UNIT),
+            _ if class.is_in_slabs() => class.slab_len(),
+            _ => class.size(),
+        };
+        Self {
+            class,
+            len,
+            align: layout.align().max(UNIT),
+            patience: 4,
+        }
+    }
+
+    /// For when memory is short: no more than the request's own units.
+    pub fn least(layout: Layout) -> Self {
+        let usual = Self::usual(layout);
+        let len = layout.size().max(1).next_multiple_of(UNIT);
+        let fits_class = usual.class != Class::UNCACHED && usual.class.size() <= len;
+        let class = if fits_class {
+            usual.class
+        } else {
+            Class::UNCACHED
+        };
+        Self {
+            class,
+            len,
+            patience: usize::MAX,
+            ..usual
+        }
+    }
+}
+
+/// A block on its way to a caller.
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    pub address: usize,
+    /// Every byte is known to read as zero.
+    pub zeroed: bool,
+}
+
+/// A live block.
+#[derive(Clone, Copy, Debug)]
+pub struct Found {
+    pub kind: Kind,
+    /// Its length is as requested.
+    pub extent: Extent,
+    pub owner: Owner,
+    /// The region it is cut from.
+    pub region: Region,
+}
+
+pub struct Blocks {
+    kind: Kind,
+    pub spans: Spans,
+    /// For each class, the slabs with a free block.
+    open_slabs: [SpanList; Class::COUNT],
+    /// For each class, whole blocks that pass from one thread's cache to another's.
+    shelves: [Vec<Block>; Class::COUNT],
+    pub shelved_bytes: usize,
+    /// The held blocks, by address.
+    pub holds: HashMap<usize, Holds, BuildHasherDefault<DefaultHasher>>,
+    /// The part of the live bytes that no thread's cache counts. It wraps.
+    pub live: usize,
+}
+
+impl Blocks {
+    pub const fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            spans: Spans::new(),
+            open_slabs: [SpanList::EMPTY; Class::COUNT],
+            shelves: [const { Vec::new() }; Class::COUNT],
+            shelved_bytes: 0,
+            holds: HashMap::with_hasher(BuildHasherDefault::new()),
+            live: 0,
+        }
+    }
+
+    /// Serves a request from what the pool has. `None` means that it must grow.
+    #[inline]
+    pub fn allocate(
+        &mut self,
+        shape: Shape,
+        size: usize,
+        owner: Owner,
+    ) -> Result<Option<Allocation>, Error> {
+        let (block, zeroed) = match self.pop(shape.class) {
+            Some(block) => (block, false),
+            None => {
+                let Some(span) = self.carve(shape)? else {
+                    return Ok(None);
+                };
+                span.requested.set(size);
+                let whole = Block::new(span.base.get(), &span.slot);
+                let block = span.slab.get().and_then(|_| self.pop(shape.class));
+                (block.unwrap_or(whole), span.zeroed.replace(false))
+            }
+        };
+        block.slot().hand_out(block.address, size, owner);
+        self.live = self.live.wrapping_add(size);
+        Ok(Some(Allocation {
+            address: block.address,
+            zeroed,
+        }))
+    }
+
+    /// A block of `class` that is cut already.
+    #[inline]
+    pub fn pop(&mut self, class: Class) -> Option<Block> {
+        loop {
+            let block = match self.shelves.get_mut(class.index())?.pop() {
+                Some(block) => {
+                    self.shelved_bytes -= class.size();
+                    block
+                }
+                None => self.pop_from_slab(class)?,
+            };
+            if self.vouch(block, Keeper::POOL) {
+                return Some(block);
+            }
+        }
+    }
+
+    /// Whether `keeper` really has the block; if not, undoes the free. See Note [Double frees].
+    #[inline]
+    pub fn vouch(&mut self, block: Block, keeper: Keeper) -> bool {
+        let is_kept = block.slot().is_with(keeper);
+        if !is_kept {
+            self.live = self.live.wrapping_add(block.slot().size());
+            misuse::freed_twice_at_once(block.address);
+        }
+        is_kept
+    }
+
+    /// Takes back a block that is no longer counted as live.
+    #[inline]
+    pub fn push(&mut self, class: Class, block: Block) {
+        block.slot().give_to(Keeper::POOL);
+        if let Some(shelf) = self.shelves.get_mut(class.index())
+            && shelf.len() < 8 * class.cache_depth()
+            && self.shelved_bytes + class.size() <= MAX_SHELVED_BYTES
+            && shelf.try_reserve(1).is_ok()
+        {
+            shelf.push(block);
+            self.shelved_bytes += class.size();
+        } else {
+            self.dissolve(block);
+        }
+    }
+
+    /// Lets shelved blocks merge, so that they can serve any size.
+    pub fn clear_shelves(&mut self) {
+        for class in Class::all() {
+            while let Some(block) = self.shelves[class.index()].pop() {
+                if self.vouch(block, Keeper::POOL) {
+                    self.dissolve(block);
+                }
+            }
+        }
+        self.shelved_bytes = 0;
+    }
+
+    /// Frees a live block now, or when its holds are dropped. Returns whether `owner` may.
+    #[inline]
+    pub fn free(&mut self, address: usize, owner: Owner) -> bool {
+        let Some(entry) = Entry::at(address).filter(|entry| entry.bin().kind() == self.kind) else {
+            return false;
+        };
+        // SAFETY: we hold the lock of the entry's pool.
+        let block = Block::new(address, unsafe { entry.slot(address) });
+        if block.slot().can_free(address, owner) {
+            self.retire(entry.bin().class(), block);
+        } else if block.slot().owner(address) == Some(owner) {
+            block.slot().give_to(Keeper::HOLDS);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Stops counting a block as live, and takes it back. `class` is the one in its entry.
+    #[inline]
+    pub fn retire(&mut self, class: Class, block: Block) {
+        let size = match class {
+            Class::UNCACHED => requested_size(self.span_of(block), block),
+            _ => block.slot().size(),
+        };
+        self.live = self.live.wrapping_sub(size);
+        self.push(class, block);
+    }
+
+    /// The live block whose requested bytes include `address`. An empty one includes its base.
+    pub fn find(&self, address: usize) -> Option<(Found, Block)> {
+        let mark = Mark::at_or_before(address).filter(|mark| mark.kind() == self.kind)?;
+        // SAFETY: we hold the lock of the mark's pool.
+        let span = Some(unsafe { mark.span() }).filter(|span| address < span.extent().end())?;
+        let block = match span.slab.get() {
+            Some(slab) => slab.block_around(address),
+            None => Block::new(span.base.get(), &span.slot),
+        };
+        let owner = match self.holds.get(&block.address) {
+            Some(holds) if holds.keeps_in_use() => {
+                block.slot().owner(block.address).unwrap_or(Owner::Library)
+            }
+            _ => block.slot().owner(block.address)?,
+        };
+        let found = Found {
+            kind: self.kind,
+            extent: Extent {
+                base: block.address,
+                len: requested_size(span, block),
+            },
+            owner,
+            region: span.region().region.get(),
+        };
+        (address - block.address < found.extent.len.max(1)).then_some((found, block))
+    }
+
+    /// Makes sure that nothing in the region is handed out again. No cache or shelf has its blocks.
+    pub fn lose(&mut self, record: RegionRef) {
+        for span in record
+            .spans()
+            .filter(|span| Entry::at(span.base.get()).is_some())
+        {
+            self.enter(span, Some(Class::UNCACHED));
+            if span.slab.get().is_some_and(|slab| !slab.is_exhausted()) {
+                self.open_slabs[span.class.get().index()].remove(span);
+            }
+        }
+        self.spans.lose(record);
+    }
+
+    #[inline]
+    fn carve(&mut self, shape: Shape) -> Result<Option<SpanRef>, Error> {
+        let Some(free) = self
+            .spans
+            .cached
+            .find(shape.len, shape.align, shape.patience)
+        else {
+            return Ok(None);
+        };
+        let base = free.base.get() + (free.base.get().wrapping_neg() & (shape.align - 1));
+        let span = self.spans.take(
+            free,
+            Extent {
+                base,
+                len: shape.len,
+            },
+        )?;
+        span.class.set(shape.class);
+        if shape.class.is_in_slabs() {
+            let slab = Slab::new(span.extent(), shape.class).and_then(Record::new);
+            span.slab.set(Some(
+                slab.inspect_err(|_| self.spans.put(span, State::Cached))?,
+            ));
+            self.open_slabs[shape.class.index()].push(span);
+        }
+        self.enter(span, Some(shape.class));
+        Ok(Some(span))
+    }
+
+    #[inline]
+    fn pop_from_slab(&mut self, class: Class) -> Option<Block> {
+        let open = &mut self.open_slabs[class.index()];
+        let slab = open.first()?.slab.get()?;
+        let block = slab.pop();
+        if slab.is_exhausted() {
+            open.pop();
+        }
+        block
+    }
+
+    /// Returns a free block to its slab, and an unused slab or a whole span to the free lists.
+    #[inline]
+    fn dissolve(&mut self, block: Block) {
+        let span = self.span_of(block);
+        if let Some(slab) = span.slab.get() {
+            let open =
+                (!span.region().is_lost()).then(|| &mut self.open_slabs[span.class.get().index()]);
+            let was_open = !slab.is_exhausted();
+            slab.push(block.address);
+            match (open, was_open, slab.is_unused()) {
+                (Some(open), false, false) => open.push(span),
+                (Some(open), true, true) => open.remove(span),
+                _ => {}
+            }
+            if !slab.is_unused() {
+                return;
+            }
+        }
+        self.enter(span, None);
+        if let Some(slab) = span.slab.take() {
+            // SAFETY: all its blocks are back, and the map no longer points to its slots.
+            unsafe { slab.destroy() };
+        }
+        self.spans.put(span, State::Cached);
+    }
+
+    #[inline]
+    fn span_of(&self, block: Block) -> SpanRef {
+        let mark = Mark::at_or_before(block.address).expect("a block's unit is marked");
+        // SAFETY: the block is this pool's, whose lock we hold.
+        unsafe { mark.span() }
+    }
+
+    /// Enters a span in the map, so that its blocks are freed into `class`, or removes it.
+    #[inline]
+    fn enter(&self, span: SpanRef, class: Option<Class>) {
+        let bin = class.map(|class| BinId::new(self.kind, class));
+        let (mark, extent) = (Mark::new(span, self.kind), span.extent());
+        if let Some(slab) = span.slab.get() {
+            for unit in (extent.base..extent.end()).step_by(UNIT) {
+                map::enter(unit, bin.map(|bin| (slab.entry(unit, bin), mark)));
+            }
+        } else {
+            map::enter(
+                extent.base,
+                bin.map(|bin| (Entry::new(&span.slot, bin, UNIT.ilog2()), mark)),
+            );
+            map::set_milestones(extent, bin.map(|_| mark));
+        }
+    }
+}
+
+#[inline]
+fn requested_size(span: SpanRef, block: Block) -> usize {
+    match span.class.get() {
+        Class::UNCACHED => span.requested.get(),
+        _ => block.slot().size(),
+    }
+}

@@ -1,0 +1,173 @@
+//! Size classes: blocks of one class can stand in for each other, so they can be cached.
+
+use crate::kind::Kind;
+
+/// Spans start and end at multiples of this, whatever the OS's page size.
+pub const UNIT: usize = 4096;
+
+/// Blocks up to this size are cut from slabs; each larger one is a span.
+const MAX_IN_SLAB: usize = 32 << 10;
+/// Eight classes for each doubling up to here, and sixteen from here on.
+const COARSE_END: usize = 16 << 20;
+const COARSE_CLASSES: usize = 144;
+const MAX_CACHED: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Class(usize);
+
+impl Class {
+    pub const COUNT: usize = 176;
+    /// Blocks too large or too aligned to cache. No cache has room for them.
+    pub const UNCACHED: Class = Class(Self::COUNT);
+
+    pub fn all() -> impl Iterator<Item = Class> {
+        (0..Self::COUNT).map(Class)
+    }
+
+    /// The class for unchecked arguments, if they are valid and can be cached. Size 0 gives `None`.
+    ///
+    /// The size is first rounded up to the alignment. That makes the class's size a multiple of
+    /// the alignment too, so every block of the class has it.
+    #[inline(always)]
+    pub fn of(size: usize, align: usize) -> Option<Class> {
+        let mask = align.wrapping_sub(1);
+        if mask & (align | !(UNIT - 1)) != 0 {
+            return None;
+        }
+        let last = size.wrapping_sub(1) | mask;
+        let log = (last | 128).ilog2() as usize;
+        if last < COARSE_END {
+            Some(Class((last >> (log - 3)) + 8 * (log - 7)))
+        } else if last < MAX_CACHED {
+            Some(Class(
+                (last >> (log - 4)) - 16 + 16 * (log - 24) + COARSE_CLASSES,
+            ))
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub fn size(self) -> usize {
+        match self.0 {
+            n @ 0..8 => (n + 1) * 16,
+            n @ 8..COARSE_CLASSES => (9 + n % 8) << (n / 8 + 3),
+            n => (17 + n % 16) << (n / 16 + 11),
+        }
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0
+    }
+
+    #[inline]
+    pub fn is_in_slabs(self) -> bool {
+        self.size() <= MAX_IN_SLAB
+    }
+
+    /// The usual length of a slab, which leaves nothing over.
+    pub fn slab_len(self) -> usize {
+        let size = self.size();
+        let whole_units = size * (UNIT >> size.trailing_zeros().min(UNIT.ilog2()));
+        MAX_IN_SLAB.next_multiple_of(whole_units)
+    }
+
+    /// The most blocks that one thread keeps.
+    pub fn cache_depth(self) -> usize {
+        match self.size() {
+            ..=1024 => 256,
+            1025..=MAX_IN_SLAB => 128,
+            size if size <= 1 << 20 => 64,
+            _ => 16,
+        }
+    }
+}
+
+/// A class of one kind: where a thread's cache keeps such blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BinId(usize);
+
+impl BinId {
+    const PER_KIND: usize = Class::COUNT + 1;
+    pub const COUNT: usize = Self::PER_KIND * Kind::ALL.len();
+
+    #[inline(always)]
+    pub fn new(kind: Kind, class: Class) -> Self {
+        Self(kind as usize * Self::PER_KIND + class.0)
+    }
+
+    /// # Safety
+    /// `index` came from [`BinId::index`].
+    #[inline(always)]
+    pub unsafe fn from_index(index: usize) -> Self {
+        Self(index)
+    }
+
+    /// Always below `COUNT`.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        Kind::ALL[self.0 / Self::PER_KIND]
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        Class(self.0 % Self::PER_KIND)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        let mut below = 0;
+        for class in Class::all() {
+            assert_eq!(Class::of(below + 1, 1), Some(class));
+            assert_eq!(Class::of(class.size(), 1), Some(class));
+            below = class.size();
+        }
+        assert_eq!((below, Class::of(below + 1, 1)), (MAX_CACHED, None));
+    }
+
+    #[test]
+    fn every_block_of_a_class_has_the_alignment_that_chose_it() {
+        for align in (0..=12).map(|log| 1 << log) {
+            for size in Class::all().flat_map(|class| [class.size() - 15, class.size()]) {
+                assert_eq!(Class::of(size, align).unwrap().size() % align, 0);
+            }
+        }
+    }
+
+    #[test]
+    fn spans_and_slabs_are_whole_units() {
+        for class in Class::all() {
+            let len = if class.is_in_slabs() {
+                class.slab_len()
+            } else {
+                class.size()
+            };
+            assert_eq!((len % UNIT, len % class.size()), (0, 0));
+        }
+    }
+
+    #[test]
+    fn bad_arguments_have_no_class() {
+        for (size, align) in [
+            (0, 8),
+            (8, 0),
+            (8, 3),
+            (8, 8192),
+            (usize::MAX, 8),
+            (8, usize::MAX),
+        ] {
+            assert_eq!(Class::of(size, align), None);
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Getting more memory from a source, within the limit.
+
+use super::blocks::{Allocation, Shape};
+use super::cache::Entered;
+use super::span::{SpanRef, State};
+use super::{Owner, Pool, housekeeper, map, threads};
+use crate::error::{Error, Status, error};
+use crate::layout::Layout;
+use crate::source::Region;
+use crate::sys::memory::{self, Extent};
+use crate::sys::worker::wait_while_progressing;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Regions up to `MAX_ROUNDED` are whole multiples of this, so that huge pages can back them.
+const GRANULE: usize = 2 << 20;
+const MAX_ROUNDED: usize = 16 << 20;
+/// The pool may grow with this much cached, or with a quarter of what it holds.
+const SLACK: usize = 32 << 20;
+
+fn is_shortage(error: &Error) -> bool {
+    matches!(
+        error.status(),
+        Status::LimitReached | Status::OutOfMemory | Status::LockLimit
+    )
+}
+
+impl Pool {
+    /// Tries ever harder: all that is cached or on its way back is used before the request fails.
+    #[cold]
+    pub(super) fn allocate_growing(
+        &self,
+        layout: Layout,
+        owner: Owner,
+    ) -> Result<Allocation, Error> {
+        let (usual, least) = (Shape::usual(layout), Shape::least(layout));
+        let attempt = |shape| self.carve_or_grow(shape, layout.size(), owner);
+        if least.len > self.limit() {
+            return Err(self.limit_reached(layout.size()));
+        }
+        housekeeper::collect_finished_work();
+        let mut result = attempt(usual);
+        if result.as_ref().is_err_and(is_shortage) {
+            threads::drain_all([self], || {});
+            result = attempt(usual);
+        }
+        if let Err(error) = &result
+            && is_shortage(error)
+        {
+            // The OS's limits count other kinds' cached memory too.
+            let is_own_limit = error.status() == Status::LimitReached;
+            Self::all()
+                .filter(|pool| !is_own_limit || pool.kind == self.kind)
+                .for_each(Self::trim);
+            result = attempt(least);
+        }
+        // Freed buffers that a device still works on come back one by one.
+        wait_while_progressing(|| {
+            if !result.as_ref().is_err_and(is_shortage) || self.awaited_bytes() == 0 {
+                return 0;
+            }
+            housekeeper::collect_finished_work();
+            let awaited = self.awaited_bytes();
+            self.trim_now();
+            result = attempt(least);
+            awaited.max(1)
+        });
+        result
+    }
+
+    fn carve_or_grow(&self, shape: Shape, size: usize, owner: Owner) -> Result<Allocation, Error> {
+        let _source_calls = self.source_calls.lock();
+        let slack = SLACK.max(self.held.load(Relaxed) / 4);
+        let cache = Entered::own();
+        let mut blocks = self.blocks.lock();
+        let in_cache = cache
+            .as_ref()
+            .map_or(0, |cache| cache.cached_bytes(self.kind));
+        if let Some(allocation) = blocks.allocate(shape, size, owner)? {
+            return Ok(allocation);
+        }
+        if in_cache + blocks.shelved_bytes > slack {
+            cache.inspect(|cache| cache.drain(self.kind, &mut blocks));
+            blocks.clear_shelves();
+        } else {
+            drop(cache);
+        }
+        loop {
+            if let Some(allocation) = blocks.allocate(shape, size, owner)? {
+                return Ok(allocation);
+            }
+            // What is cached does not fit, so a program whose sizes keep growing must not keep it all.
+            let cached = blocks.spans.cached.bytes();
+            let in_use = self.held.load(Relaxed).saturating_sub(cached);
+            drop(blocks);
+            self.shrink(cached.saturating_sub(SLACK.max(in_use)));
+            let addition = self.grow(shape, size)?;
+            blocks = self.blocks.lock();
+            match addition {
+                Addition::Restored(span) => blocks.spans.put(span, State::Cached),
+                Addition::Acquired(region) => {
+                    if let Err(error) = blocks.spans.add_region(region) {
+                        drop(blocks);
+                        self.held.fetch_sub(region.extent.len, Relaxed);
+                        self.give_back(region);
+                        return Err(error);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Asks for a region worth sharing, and for less each time that is refused.
+    fn grow(&self, shape: Shape, size: usize) -> Result<Addition, Error> {
+        let page = memory::page_size();
+        let needed = shape.len.next_multiple_of(page);
+        let mut len = self.preferred_len(needed);
+        loop {
+            let room = self.limit().saturating_sub(self.held.load(Relaxed));
+            if needed > room {
+                return Err(self.limit_reached(size));
+            }
+            len = len.min(room / page * page);
+            let addition = match self.restore(needed, len, shape.align.max(page)) {
+                Ok(None) => self
+                    .acquire(len, shape.align, room, size)
+                    .map(Addition::Acquired),
+                Ok(Some(span)) => Ok(Addition::Restored(span)),
+                Err(error) => Err(error),
+            };
+            match addition {
+                Err(error) if len > needed && is_shortage(&error) => {
+                    len = (len / 2 / page * page).max(needed)
+                }
+                addition => return addition,
+            }
+        }
+    }
+
+    fn preferred_len(&self, needed: usize) -> usize {
+        let (shortest, longest) = self.source().policy().shared_region;
+        let shared = (self.held.load(Relaxed) / 8)
+            .clamp(shortest, longest)
+            .min(self.limit() / 8);
+        // A region shared by blocks of over a quarter of it could waste as much.
+        let len = if needed <= shared / 4 { shared } else { needed };
+        let is_rounded = shared >= GRANULE && needed <= MAX_ROUNDED;
+        len.next_multiple_of(if is_rounded {
+            GRANULE
+        } else {
+            memory::page_size()
+        })
+    }
+
+    /// Brings `needed` to `wanted` vacated bytes back into use, if any span has so many.
+    fn restore(
+        &self,
+        needed: usize,
+        wanted: usize,
+        align: usize,
+    ) -> Result<Option<SpanRef>, Error> {
+        let mut blocks = self.blocks.lock();
+        let Some(vacant) = blocks.spans.vacant.find(needed, align, 4) else {
+            return Ok(None);
+        };
+        let base = vacant.base.get().next_multiple_of(align);
+        let part = Extent {
+            base,
+            len: wanted.min(vacant.extent().end() - base),
+        };
+        let span = blocks.spans.take(vacant, part)?;
+        drop(blocks);
+        let restored = self.source().restore(part);
+        let mut blocks = self.blocks.lock();
+        restored.inspect_err(|_| blocks.spans.put(span, State::Vacant))?;
+        span.region().held.update(|held| held + part.len);
+        self.charge(part.len);
+        Ok(Some(span))
+    }
+
+    fn acquire(&self, len: usize, align: usize, room: usize, size: usize) -> Result<Region, Error> {
+        let region = self.acquire_unclaimed(len, align)?;
+        let usable = match region.extent.len <= room {
+            true => map::cover(region.extent),
+            false => Err(self.limit_reached(size)),
+        };
+        usable.inspect_err(|_| self.give_back(region))?;
+        self.charge(region.extent.len);
+        Ok(region)
+    }
+
+    /// A revoked region's addresses can come back from the OS while its blocks are still live.
+    /// Using them would let a free of the old block free a new one.
+    fn acquire_unclaimed(&self, len: usize, align: usize) -> Result<Region, Error> {
+        let mut set_aside = Vec::new();
+        let result = loop {
+            if let Err(error) = set_aside.try_reserve(1) {
+                break Err(error.into());
+            }
+            match self.source().acquire(len, align) {
+                Ok(region) if Self::all().any(|pool| pool.claims(region.extent)) => {
+                    set_aside.push(region)
+                }
+                result => break result,
+            }
+        };
+        set_aside
+            .into_iter()
+            .for_each(|region| self.give_back(region));
+        result
+    }
+
+    fn claims(&self, extent: Extent) -> bool {
+        // Sources that vacate use plain mappings of our own, and can have very many.
+        !self.source().policy().vacates && {
+            let blocks = self.blocks.lock();
+            let mut regions = blocks
+                .spans
+                .regions()
+                .iter()
+                .map(|record| record.region.get());
+            regions.any(|region| region.revocable && region.extent.overlaps(extent))
+        }
+    }
+
+    fn charge(&self, bytes: usize) {
+        let held = self.held.fetch_add(bytes, Relaxed) + bytes;
+        self.peak_held.fetch_max(held, Relaxed);
+    }
+
+    fn limit_reached(&self, size: usize) -> Error {
+        let (kind, limit, held) = (self.kind, self.limit(), self.held.load(Relaxed));
+        error!(
+            LimitReached,
+            "cannot allocate {size} bytes of {kind} memory: the limit is {limit} bytes and {held} are held; \
+             free buffers, or raise the limit with pinfold_set_limit (setLimit)"
+        )
+    }
+}
+
+/// Memory that is charged to the limit and not yet in the free lists.
+enum Addition {
+    Restored(SpanRef),
+    Acquired(Region),
+}

@@ -1,0 +1,126 @@
+//! The eight bytes of bookkeeping that each block has, far from its data.
+//!
+//! # Note [Double frees]
+//!
+//! A live block's tag holds the low bits of its address, so one comparison refuses interior
+//! pointers and blocks that are free. An atomic exchange would also refuse two frees at the same
+//! instant, but costs more than the rest of an allocation and a free together. Instead a free
+//! block's tag names the one place that has it. If two threads both cache a block, the later tag
+//! stands, and the other cache drops its copy when it comes to use it.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+const LIVE: u32 = 1;
+/// See [`super::Hold`].
+const HELD: u32 = 2;
+const FLAG_BITS: u32 = 4;
+
+/// Who may free a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// Whoever has the pointer.
+    Caller = 0,
+    /// A handle, a Rust buffer or a garbage collector.
+    Library = 4,
+    /// A garbage collector, which shares the block out among small buffers.
+    Chunk = 8,
+}
+
+/// Where a free block is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Keeper(u32);
+
+impl Keeper {
+    pub const POOL: Keeper = Keeper(0);
+    /// Freed, but not to be reused until its holds are dropped.
+    pub const HOLDS: Keeper = Keeper(HELD);
+
+    /// The next name for a thread's cache.
+    pub fn next(self) -> Keeper {
+        Keeper(self.0.checked_add(1 << FLAG_BITS).unwrap_or(1 << FLAG_BITS))
+    }
+}
+
+/// Relaxed throughout: whatever passes a block between threads orders its slot too.
+#[repr(align(8))]
+#[derive(Default)]
+pub struct Slot {
+    tag: AtomicU32,
+    /// As requested. An uncached block's span has it instead.
+    size: AtomicU32,
+}
+
+#[inline(always)]
+fn live_tag(address: usize, owner: Owner) -> u32 {
+    (address as u32) << FLAG_BITS | owner as u32 | LIVE
+}
+
+impl Slot {
+    #[inline(always)]
+    pub fn hand_out(&self, address: usize, size: usize, owner: Owner) {
+        self.tag.store(live_tag(address, owner), Relaxed);
+        self.size.store(size as u32, Relaxed);
+    }
+
+    /// Whether `owner` may free `address`, and nothing holds it.
+    #[inline(always)]
+    pub fn can_free(&self, address: usize, owner: Owner) -> bool {
+        self.tag.load(Relaxed) == live_tag(address, owner)
+    }
+
+    /// Who has the block at `address`, if it is live.
+    pub fn owner(&self, address: usize) -> Option<Owner> {
+        let tag = self.tag.load(Relaxed) & !HELD;
+        [Owner::Caller, Owner::Library, Owner::Chunk]
+            .into_iter()
+            .find(|&owner| tag == live_tag(address, owner))
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.size.load(Relaxed) as usize
+    }
+
+    #[inline(always)]
+    pub fn give_to(&self, keeper: Keeper) {
+        self.tag.store(keeper.0, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn is_with(&self, keeper: Keeper) -> bool {
+        self.tag.load(Relaxed) == keeper.0
+    }
+
+    /// Only under the pool's lock, for a live block.
+    pub fn set_held(&self, held: bool) {
+        let tag = self.tag.load(Relaxed) & !HELD;
+        self.tag.store(if held { tag | HELD } else { tag }, Relaxed);
+    }
+}
+
+/// A block that is out of its slab or the free lists, which keeps its slot alive.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub address: usize,
+    slot: NonNull<Slot>,
+}
+
+// SAFETY: a slot is atomic.
+unsafe impl Send for Block {}
+
+impl Block {
+    #[inline(always)]
+    pub fn new(address: usize, slot: &Slot) -> Self {
+        Self {
+            address,
+            slot: slot.into(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn slot(&self) -> &Slot {
+        // SAFETY: a slot is dropped only after its block has come back.
+        unsafe { self.slot.as_ref() }
+    }
+}
