@@ -1,1 +1,355 @@
+/* pinfold: host memory that stays put, for SIMD, GPUs and NICs. MIT OR Apache-2.0. */
+
+#ifndef PINFOLD_H
+#define PINFOLD_H
+
 /* Generated from src/ffi by `make header`. Do not edit. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * Room for a message, its terminating NUL included.
+ */
+#define PINFOLD_MESSAGE_CAPACITY 476
+
+/**
+ * Why a call failed. Later releases may add values.
+ */
+typedef enum pinfold_status {
+  /**
+   * The call succeeded.
+   */
+  PINFOLD_OK = 0,
+  /**
+   * The alignment is no power of two, or is above 1 GiB.
+   */
+  PINFOLD_INVALID_ALIGNMENT = 1,
+  /**
+   * The size is negative, overflows, or is beyond any address space.
+   */
+  PINFOLD_INVALID_SIZE = 2,
+  /**
+   * The number names no kind of memory.
+   */
+  PINFOLD_UNKNOWN_KIND = 3,
+  /**
+   * Another argument is wrong; the message says which.
+   */
+  PINFOLD_INVALID_ARGUMENT = 4,
+  /**
+   * The limit that the program set for this kind is reached.
+   */
+  PINFOLD_LIMIT_REACHED = 5,
+  /**
+   * The OS or the driver has no more memory to give.
+   */
+  PINFOLD_OUT_OF_MEMORY = 6,
+  /**
+   * The OS's limit on locked memory is reached.
+   */
+  PINFOLD_LOCK_LIMIT = 7,
+  /**
+   * No live buffer holds the address.
+   */
+  PINFOLD_NOT_FOUND = 8,
+  /**
+   * The range runs past the end of its buffer.
+   */
+  PINFOLD_OUT_OF_RANGE = 9,
+  /**
+   * The process lacks a privilege.
+   */
+  PINFOLD_PERMISSION_DENIED = 10,
+  /**
+   * This machine, as it is set up, cannot do what was asked.
+   */
+  PINFOLD_UNSUPPORTED = 11,
+  /**
+   * CUDA cannot be used: no driver, a stub or old one, no device, or a forked child.
+   */
+  PINFOLD_CUDA_UNAVAILABLE = 12,
+  /**
+   * A CUDA call failed.
+   */
+  PINFOLD_CUDA_FAILED = 13,
+  /**
+   * The buffer's pages are gone, with a CUDA context or across a fork.
+   */
+  PINFOLD_MEMORY_LOST = 14,
+  /**
+   * A fault in pinfold itself.
+   */
+  PINFOLD_INTERNAL = 15,
+} pinfold_status;
+
+/**
+ * A counted handle on a buffer. The count lives in ordinary memory, never in or beside the data.
+ */
+typedef struct pinfold_buffer pinfold_buffer;
+
+/**
+ * What a buffer promises: one of the values below.
+ */
+typedef uint32_t pinfold_kind;
+
+/**
+ * Why a call failed. Every function that takes a pointer to one accepts NULL.
+ * A call that succeeds sets `status` to PINFOLD_OK and `message` to "".
+ */
+typedef struct pinfold_error {
+  enum pinfold_status status;
+  uint32_t reserved[8];
+  /**
+   * The cause and, where there is one, the remedy: UTF-8 that ends in NUL.
+   */
+  char message[PINFOLD_MESSAGE_CAPACITY];
+} pinfold_error;
+
+/**
+ * Frees wrapped memory.
+ */
+typedef void (*pinfold_deleter)(void *context, void *data);
+
+/**
+ * One kind's counters, exact when no other thread is at work.
+ */
+typedef struct pinfold_stats {
+  /**
+   * The requested sizes of the buffers in use.
+   */
+  size_t live_bytes;
+  /**
+   * Memory in use or cached, which is what the limit caps.
+   */
+  size_t held_bytes;
+  /**
+   * The most that was ever held.
+   */
+  size_t peak_held_bytes;
+  /**
+   * The limit, or SIZE_MAX for none.
+   */
+  size_t limit_bytes;
+  /**
+   * Frees that were refused, of any kind or none.
+   */
+  size_t invalid_frees;
+  size_t reserved[11];
+} pinfold_stats;
+
+/**
+ * Where a buffer came from: one of the values below.
+ */
+typedef uint32_t pinfold_origin;
+
+/**
+ * A live buffer.
+ */
+typedef struct pinfold_info {
+  void *base;
+  /**
+   * As requested.
+   */
+  size_t size;
+  pinfold_origin origin;
+  /**
+   * For PINFOLD_ORIGIN_POOL and PINFOLD_ORIGIN_CHUNK; otherwise PINFOLD_NO_KIND.
+   */
+  pinfold_kind kind;
+  size_t reserved[5];
+} pinfold_info;
+
+/**
+ * Ordinary memory, with huge pages behind large buffers.
+ */
+#define PINFOLD_ALIGNED 0
+
+/**
+ * Resident and never swapped.
+ */
+#define PINFOLD_LOCKED 1
+
+/**
+ * Page-locked for every CUDA context and mapped into the device.
+ */
+#define PINFOLD_CUDA_HOST 2
+
+/**
+ * The same but write-combined: slow to read, and unsafe for CPU atomics on Arm.
+ */
+#define PINFOLD_CUDA_WRITE_COMBINED 3
+
+/**
+ * One run of physical memory that keeps its physical address.
+ */
+#define PINFOLD_CONTIGUOUS 4
+
+/**
+ * It was allocated here.
+ */
+#define PINFOLD_ORIGIN_POOL 0
+
+/**
+ * It is a block that small Haskell buffers share.
+ */
+#define PINFOLD_ORIGIN_CHUNK 1
+
+/**
+ * It is foreign memory that a handle wraps.
+ */
+#define PINFOLD_ORIGIN_WRAPPED 2
+
+/**
+ * It is device memory that someone allocated through CUDA.
+ */
+#define PINFOLD_ORIGIN_CUDA_DEVICE 3
+
+/**
+ * It is host memory that someone else allocated or registered through CUDA.
+ */
+#define PINFOLD_ORIGIN_FOREIGN_CUDA_HOST 4
+
+/**
+ * The `kind` of memory that is not ours.
+ */
+#define PINFOLD_NO_KIND 4294967295
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * Allocates `size` uninitialised bytes at a multiple of `align`, a power of two up to 1 GiB.
+ * Size 0 gives a valid, distinct buffer. Returns NULL on failure.
+ */
+void *pinfold_alloc(pinfold_kind kind, size_t size, size_t align, struct pinfold_error *error);
+
+/**
+ * Like pinfold_alloc, with every byte zero. Pages fresh from the OS are not written again.
+ */
+void *pinfold_alloc_zeroed(pinfold_kind kind,
+                           size_t size,
+                           size_t align,
+                           struct pinfold_error *error);
+
+/**
+ * Frees what pinfold_alloc returned, from any thread. It never waits for a device.
+ * NULL is ignored. A foreign, interior or already free pointer, or a handle's data, prints one
+ * line to standard error, is counted in `invalid_frees`, and frees nothing.
+ */
+void pinfold_free(void *data);
+
+/**
+ * Like pinfold_alloc, behind a handle with a count of one.
+ */
+struct pinfold_buffer *pinfold_buffer_new(pinfold_kind kind,
+                                          size_t size,
+                                          size_t align,
+                                          struct pinfold_error *error);
+
+/**
+ * Like pinfold_buffer_new, with every byte zero.
+ */
+struct pinfold_buffer *pinfold_buffer_new_zeroed(pinfold_kind kind,
+                                                 size_t size,
+                                                 size_t align,
+                                                 struct pinfold_error *error);
+
+/**
+ * A new handle on `size` bytes from `offset`, in O(1). It keeps the whole buffer alive.
+ */
+struct pinfold_buffer *pinfold_buffer_slice(const struct pinfold_buffer *buffer,
+                                            size_t offset,
+                                            size_t size,
+                                            struct pinfold_error *error);
+
+/**
+ * A handle on memory from elsewhere. After the last release, `deleter(context, data)` runs once,
+ * on a background thread; pinfold_trim waits for it. `deleter` may be NULL. If this call fails,
+ * the memory is still the caller's.
+ */
+struct pinfold_buffer *pinfold_buffer_wrap(void *data,
+                                           size_t size,
+                                           pinfold_deleter deleter,
+                                           void *context,
+                                           struct pinfold_error *error);
+
+/**
+ * A handle on `size` bytes inside any live buffer: one from pinfold_alloc, another handle or
+ * Haskell. The buffer's owner frees it as usual, and it stays valid until this is released too.
+ */
+struct pinfold_buffer *pinfold_buffer_share(const void *data,
+                                            size_t size,
+                                            struct pinfold_error *error);
+
+/**
+ * Adds one to the count, and returns `buffer`.
+ */
+struct pinfold_buffer *pinfold_buffer_retain(struct pinfold_buffer *buffer);
+
+/**
+ * Takes one from the count, and frees the buffer at zero. It never waits for a device or runs a
+ * deleter. NULL is ignored.
+ */
+void pinfold_buffer_release(struct pinfold_buffer *buffer);
+
+/**
+ * Releases `buffer`. It has the shape that GHC's newForeignPtrEnv wants.
+ */
+void pinfold_buffer_finalize(struct pinfold_buffer *buffer, void *data);
+
+/**
+ * The first byte, or NULL for a NULL handle.
+ */
+void *pinfold_buffer_data(const struct pinfold_buffer *buffer);
+
+/**
+ * The size as requested, or 0 for a NULL handle.
+ */
+size_t pinfold_buffer_size(const struct pinfold_buffer *buffer);
+
+/**
+ * Reads the kind's counters.
+ */
+enum pinfold_status pinfold_get_stats(pinfold_kind kind,
+                                      struct pinfold_stats *stats,
+                                      struct pinfold_error *error);
+
+/**
+ * Caps the kind's `held_bytes`; SIZE_MAX lifts the cap. Cached memory over the new limit goes
+ * back at once, and buffers in use stay valid.
+ */
+enum pinfold_status pinfold_set_limit(pinfold_kind kind, size_t bytes, struct pinfold_error *error);
+
+/**
+ * Lets queued deleters run, then gives all of the kind's cached memory back to the OS.
+ */
+enum pinfold_status pinfold_trim(pinfold_kind kind, struct pinfold_error *error);
+
+/**
+ * Finds the live buffer that holds `address`, which may be anywhere inside it.
+ */
+enum pinfold_status pinfold_lookup(const void *address,
+                                   struct pinfold_info *info,
+                                   struct pinfold_error *error);
+
+/**
+ * Like memset, but refuses a range that is not all in one live buffer.
+ */
+enum pinfold_status pinfold_fill(void *to, int byte, size_t size, struct pinfold_error *error);
+
+/**
+ * Like memmove, but refuses unless each range is all in one live buffer.
+ */
+enum pinfold_status pinfold_copy(void *to,
+                                 const void *from,
+                                 size_t size,
+                                 struct pinfold_error *error);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* PINFOLD_H */

@@ -25,7 +25,9 @@ $(CBINDGEN):
 
 $(BUILD)/pinfold.h: $(CBINDGEN) FORCE
 	@mkdir -p $(@D)
-	$(CBINDGEN) --quiet --config cbindgen.toml src/lib.rs --output $@
+	$(CBINDGEN) --quiet --config cbindgen.toml make/header.rs --output $@
+	@# cbindgen can prefix an enum's values only with the enum's whole name.
+	sed -i -E 's/^  ([A-Z_]+ = [0-9]+,)/  PINFOLD_\1/' $@
 
 header: $(BUILD)/pinfold.h
 	cmp -s $< include/pinfold.h || cp $< include/pinfold.h
