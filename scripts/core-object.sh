@@ -23,6 +23,6 @@ mkdir -p "$(dirname "$object")"
 roots=$("${tools}readelf" --archive-index "$archive" | sed -n 's/^[[:space:]]*\(pinfold_[a-z0-9_]*\)$/--undefined=\1/p')
 # Section groups are dissolved, or the final link would drop ours for another Rust library's.
 # shellcheck disable=SC2086
-"${tools}ld.bfd" --relocatable --force-group-allocation --undefined=rust_eh_personality $roots "$archive" -o "$object.merged"
+"${tools}ld.bfd" --relocatable --force-group-allocation $roots "$archive" -o "$object.merged"
 "${tools}objcopy" --wildcard --keep-global-symbol='pinfold_*' --remove-section='.llvm*' "$object.merged"
 mv "$object.merged" "$object"

@@ -1,0 +1,45 @@
+# Each way to get pinfold, tried from outside the checkout.
+TESTS += install
+PACKAGING := tests/packaging
+
+test-install: all
+	@$(NEED) pkg-config=pkg-config cmake=cmake g++=g++
+	+$(PACKAGING)/install.sh
+
+test-cargo-routes:
+	@$(NEED) git=git
+	$(PACKAGING)/cargo.sh
+
+test-cabal-sdist test-cabal-git: test-cabal-%: haskell-tools
+	@$(NEED) git=git $(if $(DEBIAN_GHC),ghc-prof $(HASKELL_LIBRARIES:%=libghc-%-prof))
+	$(PACKAGING)/cabal.sh $* $(CABAL)
+
+test-ghc-9.6:
+	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-one-core test-hmatrix test-cabal-sdist test-cabal-git
+
+# A Haskell program and a C library built on libpinfold.so must share one core, however they meet.
+ONE_CORE := $(BUILD)/$(PACKAGING)/one-core
+$(ONE_CORE)/libplugin.so: $(PACKAGING)/one-core/plugin.c include/pinfold.h | $(SHARED_LIB)
+	@mkdir -p $(@D)
+	$(CC) $(WARNINGS) -Iinclude $(CFLAGS) -shared -fPIC $< $(LINK_PINFOLD) -o $@
+
+LINK_PLUGIN := -L$(ONE_CORE) -lplugin -optl-Wl,-rpath,$(abspath $(ONE_CORE))
+$(ONE_CORE)/Linked $(ONE_CORE)/LinkedDynamic: $(ONE_CORE)/libplugin.so
+$(ONE_CORE)/Linked: private GHC_FLAGS += $(LINK_PLUGIN)
+$(ONE_CORE)/Opened: private GHC_FLAGS += -package unix
+$(ONE_CORE)/LinkedDynamic: $(PACKAGING)/one-core/Linked.hs haskell
+	$(GHC) -dynamic $(LINK_PLUGIN)
+
+test-one-core: $(addprefix $(ONE_CORE)/,Linked LinkedDynamic Opened libplugin.so)
+	$(ONE_CORE)/Linked
+	$(ONE_CORE)/LinkedDynamic
+	$(ONE_CORE)/Opened $(ONE_CORE)/libplugin.so
+
+.PHONY: hmatrix-packages
+hmatrix-packages:
+	@$(NEED) libghc-hmatrix-dev
+$(BUILD)/$(PACKAGING)/Hmatrix: | hmatrix-packages
+$(BUILD)/$(PACKAGING)/Hmatrix: private GHC_FLAGS += -package hmatrix
+
+test-hmatrix: $(if $(DEBIAN_GHC),$(BUILD)/$(PACKAGING)/Hmatrix)
+	$(or $^,@echo "skipped: this test takes hmatrix from Debian, and ghc is not Debian's")
