@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 /// The hot path, for unchecked arguments. On `None`, call [`allocate_uncached`].
 #[inline(always)]
 pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> Option<NonNull<u8>> {
-    if kind.is_cuda() {
+    if !is_ready(kind) {
         return None;
     }
     pool::allocate_cached(kind, size, align, owner).map(pointer)
@@ -23,8 +23,21 @@ pub fn allocate_uncached(
     align: usize,
     owner: Owner,
 ) -> Result<NonNull<u8>, Error> {
-    let layout = Layout::new(size, align)?;
-    Ok(pointer(Pool::of(kind).allocate(layout, owner)?.address))
+    Ok(pointer(
+        allocate_layout(kind, Layout::new(size, align)?, owner)?.address,
+    ))
+}
+
+/// The one way to the pool for a request that may wait.
+#[inline]
+pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Allocation, Error> {
+    Pool::of(kind).allocate(layout, owner)
+}
+
+/// Whether the kind's cached blocks can be handed out with no slow call first.
+#[inline(always)]
+pub fn is_ready(kind: Kind) -> bool {
+    !kind.is_cuda()
 }
 
 #[inline(always)]
@@ -47,7 +60,7 @@ pub fn allocate_zeroed(
             address: data.as_ptr() as usize,
             zeroed: false,
         },
-        None => Pool::of(kind).allocate(Layout::new(size, align)?, owner)?,
+        None => allocate_layout(kind, Layout::new(size, align)?, owner)?,
     };
     // SAFETY: the block was just allocated with this size.
     unsafe { zero(allocation, size) };

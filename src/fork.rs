@@ -14,6 +14,8 @@ static INSTALL: extern "C" fn() = {
 };
 
 extern "C" fn prepare() {
+    #[cfg(feature = "haskell")]
+    crate::ghc::COLLECTOR.hold();
     handle::prepare_fork();
     pool::fork::prepare();
 }
@@ -23,5 +25,7 @@ unsafe extern "C" fn finish<const IS_CHILD: bool>() {
     unsafe {
         pool::fork::finish(IS_CHILD);
         handle::finish_fork(IS_CHILD);
+        #[cfg(feature = "haskell")]
+        crate::ghc::finish_fork(IS_CHILD);
     }
 }

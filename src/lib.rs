@@ -34,6 +34,10 @@ mod transfer;
 
 mod api;
 mod ffi;
+
+#[cfg(feature = "haskell")]
+mod ghc;
+
 mod fork;
 
 pub use allocate::{set_limit, stats, trim};

@@ -1,6 +1,75 @@
 -- | Host memory that stays put, for SIMD, GPUs and NICs.
-module Pinfold (Kind (..)) where
+--
+-- This module has the kinds of memory and their controls. Buffers come from "Pinfold.ForeignPtr"
+-- and "Pinfold.Vector", and pass to and from C through "Pinfold.Handle".
+module Pinfold
+  ( Kind (..)
 
--- | What a buffer promises.
-data Kind = Aligned | Locked | CudaHost | CudaWriteCombined | Contiguous
-  deriving (Eq, Ord, Show, Read, Enum, Bounded)
+    -- * Errors
+  , PinfoldError (..)
+  , Status (..)
+
+    -- * Statistics and limits
+  , Stats (..)
+  , getStats
+  , setLimit
+  , trim
+  ) where
+
+import Control.Exception (throwIO)
+import Control.Monad (void, when)
+import Foreign.C.Types (CInt (..))
+import Foreign.Marshal.Alloc (allocaBytesAligned)
+import Foreign.Ptr (Ptr)
+import Foreign.Storable (peekByteOff)
+import Pinfold.Internal.Error
+import Pinfold.Internal.Kind
+import Pinfold.Internal.Layout
+import Pinfold.Internal.Lifetime (catchUp)
+import Pinfold.Internal.Reclaim (reclaimAll)
+
+-- | One kind's counters, exact when no other thread is at work.
+data Stats = Stats
+  { liveBytes :: !Int
+  -- ^ The buffers that the collector has not yet found dead. Small 'Aligned' ones count by chunk.
+  , heldBytes :: !Int
+  -- ^ Memory in use or cached, which is what the limit caps.
+  , peakHeldBytes :: !Int
+  -- ^ The most that was ever held.
+  , limitBytes :: !Int
+  -- ^ The limit, or 'maxBound' for none.
+  , invalidFrees :: !Int
+  -- ^ Calls of C's @pinfold_free@ that were refused, of any kind or none.
+  }
+  deriving (Eq, Show)
+
+-- | Reads the counters, without collecting.
+getStats :: Kind -> IO Stats
+getStats kind = allocaBytesAligned statsBytes 8 $ \stats -> do
+  catchUp
+  _ <- callCore (c_getStats (toCKind kind) stats)
+  let field at = fromIntegral . min (fromIntegral (maxBound :: Int) :: Word) <$> peekByteOff stats at
+  Stats <$> field liveBytesAt <*> field heldBytesAt <*> field peakHeldBytesAt <*> field limitBytesAt <*> field invalidFreesAt
+
+-- | Caps 'heldBytes'; 'maxBound' lifts the cap. Buffers in use stay valid. An allocation that
+-- meets the limit collects first, and throws 'LimitReached' only if that does not make room.
+--
+-- >>> setLimit Locked 65536
+-- >>> limitBytes <$> getStats Locked
+-- 65536
+-- >>> setLimit Locked maxBound
+setLimit :: Kind -> Int -> IO ()
+setLimit kind bytes = do
+  when (bytes < 0) . throwIO . PinfoldError InvalidSize $
+    "limit " ++ show bytes ++ " is negative; maxBound lifts the limit"
+  void (callCore (c_setLimit (toCKind kind) (if bytes == maxBound then maxBound else fromIntegral bytes)))
+  held <- heldBytes <$> getStats kind
+  when (held > bytes) (trim kind)
+
+-- | Collects, then gives all of the kind that is unreachable or cached back to the OS.
+trim :: Kind -> IO ()
+trim kind = reclaimAll >> void (callCore (c_trim (toCKind kind)))
+
+foreign import ccall safe "pinfold_get_stats" c_getStats :: CKind -> Ptr Stats -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_set_limit" c_setLimit :: CKind -> Word -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_trim" c_trim :: CKind -> Ptr CError -> IO CInt

@@ -5,7 +5,7 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod alloc;
-mod buffer;
+pub mod buffer;
 mod control;
 pub mod error;
 mod lookup;

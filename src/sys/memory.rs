@@ -242,3 +242,30 @@ pub fn unlock(extent: Extent) {
     // SAFETY: unlocking changes no contents.
     unsafe { libc::munlock(extent.as_ptr(), extent.len) };
 }
+
+/// Copies words of this process that another thread may unmap meanwhile, which gives `EFAULT`.
+#[cfg(feature = "haskell")]
+pub fn read_if_mapped(
+    address: usize,
+    into: &mut [std::mem::MaybeUninit<usize>],
+) -> Result<&[usize], Errno> {
+    let len = size_of_val(into);
+    let to = libc::iovec {
+        iov_base: into.as_mut_ptr().cast(),
+        iov_len: len,
+    };
+    let from = libc::iovec {
+        iov_base: address as *mut libc::c_void,
+        iov_len: len,
+    };
+    // SAFETY: the kernel checks `from`, and a full count means that it wrote all of `into`.
+    unsafe {
+        match usize::try_from(libc::process_vm_readv(libc::gettid(), &to, 1, &from, 1, 0)) {
+            Ok(copied) if copied == len => {
+                Ok(std::slice::from_raw_parts(into.as_ptr().cast(), into.len()))
+            }
+            Ok(_) => Err(Errno(libc::EFAULT)),
+            Err(_) => Err(Errno::last()),
+        }
+    }
+}
