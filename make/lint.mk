@@ -6,7 +6,7 @@ lint:
 	+@$(RUN_EACH) '$(MAKE)' lint-format lint-clippy lint-haskell lint-header
 
 lint-format:
-	rustfmt --check --edition 2024 $(shell find $(wildcard src tests benches examples make) -name '*.rs' -not -path '*/target/*')
+	@rustfmt --check --edition 2024 $(shell find $(wildcard src tests benches examples make) -name '*.rs' -not -path '*/target/*')
 
 lint-clippy:
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
