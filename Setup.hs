@@ -5,7 +5,7 @@ import Control.Monad (forM_, unless)
 import qualified Data.ByteString.Char8 as ByteString
 import Data.Char (isAlphaNum)
 import Data.List (isPrefixOf, nub)
-import Distribution.PackageDescription (BuildInfo (ldOptions), HookedBuildInfo, emptyBuildInfo)
+import Distribution.PackageDescription (BuildInfo (ldOptions, options), HookedBuildInfo, emptyBuildInfo)
 import Distribution.Simple
 import Distribution.Simple.LocalBuildInfo (LocalBuildInfo, buildDir)
 import System.Directory (copyFile, createDirectoryIfMissing, getModificationTime, setModificationTime)
@@ -20,7 +20,8 @@ main =
       { buildHook = \package local hooks flags -> supplyCore local >> buildHook simpleUserHooks package local hooks flags,
         replHook = \package local hooks flags args -> supplyCore local >> replHook simpleUserHooks package local hooks flags args,
         preBuild = \_ _ -> exportCore,
-        preReg = \_ _ -> exportCore
+        preReg = \_ _ -> exportCore,
+        preRepl = \_ _ -> pure compileInRepl
       }
 
 -- | Puts the core where Cabal expects the objects of @cbits/core.c@. Cabal then links it into the
@@ -39,14 +40,21 @@ supplyCore local = do
     copyFile core object
     setModificationTime object stamp
 
+-- | The allocator relies on where compiled code can be preempted, so GHCi must not interpret it.
+compileInRepl :: HookedBuildInfo
+compileInRepl = (Just emptyBuildInfo {options = PerCompilerFlavor flags []}, [])
+  where
+    -- Suffixes of their own keep these objects from replacing those of a build.
+    flags = ["-fobject-code", "-osuf", "repl_o", "-hisuf", "repl_hi"]
+
 -- | Makes every program that uses the library export the C interface. A C library in that program
 -- then binds to this copy of the core, not to the one in @libpinfold.so@, even if it comes by @dlopen@.
 -- The functions are named one by one because gold takes no pattern here.
 exportCore :: IO HookedBuildInfo
 exportCore = do
   header <- ByteString.unpack <$> ByteString.readFile "include/pinfold.h"
-  let options = map ("-Wl,--export-dynamic-symbol=" ++) (nub (functionsIn header))
-  pure (Just emptyBuildInfo {ldOptions = options}, [])
+  let exports = map ("-Wl,--export-dynamic-symbol=" ++) (nub (functionsIn header))
+  pure (Just emptyBuildInfo {ldOptions = exports}, [])
 
 functionsIn :: String -> [String]
 functionsIn [] = []
