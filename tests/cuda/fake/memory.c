@@ -17,6 +17,7 @@ typedef struct range {
     char *bytes;
     CUcontext context;
     unsigned long long id;
+    unsigned flags;
     struct range *alias;
 } range;
 
@@ -49,7 +50,7 @@ static bool is_host(const range *r) { return r->sort == HOST_ALLOCATED || r->sor
 static range *add(void *base, size_t size, enum sort sort, char *bytes, CUcontext context) {
     static unsigned long long last_id;
     range *r = malloc(sizeof *r);
-    *r = (range){(uintptr_t)base, size, sort, bytes, context, ++last_id, NULL};
+    *r = (range){(uintptr_t)base, size, sort, bytes, context, ++last_id, 0, NULL};
     if (*(range **)tsearch(r, &ranges, compare) != r) misuse("memory was unmapped while it was registered");
     if (is_host(r)) locked_bytes += size;
     return r;
@@ -138,6 +139,7 @@ CUresult cuMemHostAlloc(void **data, size_t size, unsigned flags) {
     /* The driver does not promise zeros. */
     memset(bytes, 0xd1, size < 65536 ? size : 65536);
     range *r = add(*data = bytes, size, HOST_ALLOCATED, bytes, context);
+    r->flags = flags;
     if (IS_TX2) r->alias = add(map(size, PROT_NONE), size, HOST_ALIAS, bytes, context);
     return CUDA_SUCCESS;
 }
@@ -180,13 +182,26 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *data, unsigned fl
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemHostGetFlags(unsigned *flags, void *data) {
+    ENTER();
+    CUcontext context;
+    TRY(current_context(&context));
+    range *r = find((uintptr_t)data, 1);
+    if (!r || r->sort != HOST_ALLOCATED) return CUDA_ERROR_INVALID_VALUE;
+    *flags = r->flags;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void **values, CUdeviceptr address) {
     ENTER();
     range none = {0}, *r = find(address, 1) ?: &none;
     for (unsigned i = 0; i < count; i++) switch (which[i]) {
         case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)values[i] = r->context; break;
         case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-            *(unsigned *)values[i] = r == &none ? 0 : is_host(r) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+            *(unsigned *)values[i] = r == &none ? 0 : r->sort == DEVICE ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+            break;
+        case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+            *(void **)values[i] = r->sort == DEVICE ? NULL : r->bytes + (address - r->base);
             break;
         case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)values[i] = r->id; break;
         case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)values[i] = r == &none ? -2 : r->context->device; break;
