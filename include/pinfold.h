@@ -140,6 +140,11 @@ typedef struct pinfold_stats {
 } pinfold_stats;
 
 /**
+ * Which CUDA context page-locked memory belongs to: one of the values below.
+ */
+typedef uint32_t pinfold_cuda_context;
+
+/**
  * Where a buffer came from: one of the values below.
  */
 typedef uint32_t pinfold_origin;
@@ -185,6 +190,17 @@ typedef struct pinfold_info {
  * One run of physical memory that keeps its physical address.
  */
 #define PINFOLD_CONTIGUOUS 4
+
+/**
+ * One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
+ * It takes some device memory; where there is no room, the primary context is used.
+ */
+#define PINFOLD_CUDA_OWN_CONTEXT 0
+
+/**
+ * The device's primary context. Memory then goes back only on pinfold_trim or at a limit.
+ */
+#define PINFOLD_CUDA_PRIMARY_CONTEXT 1
 
 /**
  * It was allocated here.
@@ -329,19 +345,85 @@ enum pinfold_status pinfold_set_limit(pinfold_kind kind, size_t bytes, struct pi
 enum pinfold_status pinfold_trim(pinfold_kind kind, struct pinfold_error *error);
 
 /**
- * Finds the live buffer that holds `address`, which may be anywhere inside it.
+ * Chooses the device and the context that CUDA memory belongs to, before the first is allocated.
+ * The default is pinfold's own context on the device that is current for the first thread to
+ * allocate, or on device 0. Every device and context can use the memory, whatever is chosen.
+ */
+enum pinfold_status pinfold_cuda_choose(int device,
+                                        pinfold_cuda_context context,
+                                        struct pinfold_error *error);
+
+/**
+ * Marks the buffer around `address` as in use on `stream`, a CUstream or cudaStream_t, up to the
+ * work queued so far. Call it after queueing the work and before the free. The memory is reused
+ * only after every stream that it is marked on has passed its mark. On a stream that is capturing,
+ * it is kept for as long as the graph.
+ */
+enum pinfold_status pinfold_record_stream(const void *address,
+                                          void *stream,
+                                          struct pinfold_error *error);
+
+/**
+ * Queues a copy on `stream`, if each range is all in one live buffer and they do not overlap. It
+ * marks the ends that are pinfold's, so they may be freed as soon as this returns.
+ */
+enum pinfold_status pinfold_copy_async(void *to,
+                                       const void *from,
+                                       size_t size,
+                                       void *stream,
+                                       struct pinfold_error *error);
+
+/**
+ * The address at which kernels reach the byte at `address`. It need not be the host's. The buffer
+ * is of a CUDA kind, page-locked in place, or anyone's CUDA memory.
+ */
+enum pinfold_status pinfold_device_address(const void *address,
+                                           void **device_address,
+                                           struct pinfold_error *error);
+
+/**
+ * Whether the CPU may use atomic instructions on the buffer around `address`. It may not on
+ * device memory, on write-combined memory, or on CUDA host memory on Tegra before Xavier.
+ */
+enum pinfold_status pinfold_atomics_safe(const void *address,
+                                         bool *safe,
+                                         struct pinfold_error *error);
+
+/**
+ * Like pinfold_buffer_wrap, and page-locks the memory for CUDA where it is. After the last release
+ * and the last stream mark, a background thread unlocks it and then runs the deleter. Free the
+ * memory in the deleter, or after pinfold_buffer_page_unlock.
+ */
+struct pinfold_buffer *pinfold_buffer_page_lock(void *data,
+                                                size_t size,
+                                                pinfold_deleter deleter,
+                                                void *context,
+                                                struct pinfold_error *error);
+
+/**
+ * Releases a handle from pinfold_buffer_page_lock, and waits until the memory is unlocked: for the
+ * streams that it is marked on, and for other counts and slices to be released. On failure the
+ * handle is still the caller's.
+ */
+enum pinfold_status pinfold_buffer_page_unlock(struct pinfold_buffer *buffer,
+                                               struct pinfold_error *error);
+
+/**
+ * Finds the live buffer that holds `address`, which may be anywhere inside it. That includes the
+ * device and host memory that others allocated through CUDA.
  */
 enum pinfold_status pinfold_lookup(const void *address,
                                    struct pinfold_info *info,
                                    struct pinfold_error *error);
 
 /**
- * Like memset, but refuses a range that is not all in one live buffer.
+ * Like memset, in host or device memory, but refuses a range that is not all in one live buffer.
  */
 enum pinfold_status pinfold_fill(void *to, int byte, size_t size, struct pinfold_error *error);
 
 /**
- * Like memmove, but refuses unless each range is all in one live buffer.
+ * Like memmove, in host or device memory, but refuses unless each range is all in one live buffer.
+ * Ranges in device memory must not overlap.
  */
 enum pinfold_status pinfold_copy(void *to,
                                  const void *from,

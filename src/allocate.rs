@@ -1,5 +1,6 @@
 //! Allocation and the per-kind controls, as all three interfaces see them.
 
+use crate::cuda::loss;
 use crate::error::Error;
 use crate::handle::deleters;
 use crate::kind::Kind;
@@ -10,7 +11,8 @@ use std::ptr::NonNull;
 /// The hot path, for unchecked arguments. On `None`, call [`allocate_uncached`].
 #[inline(always)]
 pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> Option<NonNull<u8>> {
-    if !is_ready(kind) {
+    // Their check calls the driver, which would cost every kind a stack frame here.
+    if kind.is_cuda() {
         return None;
     }
     pool::allocate_cached(kind, size, align, owner).map(pointer)
@@ -28,16 +30,26 @@ pub fn allocate_uncached(
     ))
 }
 
+/// Whether the kind's cached blocks can be handed out with no slow call first.
+#[cfg(feature = "haskell")]
+#[inline(always)]
+pub fn is_ready(kind: Kind) -> bool {
+    !kind.is_cuda() || crate::source::cuda_home::intact().is_some()
+}
+
 /// The one way to the pool for a request that may wait.
 #[inline]
 pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Allocation, Error> {
+    if kind.is_cuda() {
+        loss::ready()?;
+        if let Some(address) = pool::allocate_cached(kind, layout.size(), layout.align(), owner) {
+            return Ok(Allocation {
+                address,
+                zeroed: false,
+            });
+        }
+    }
     Pool::of(kind).allocate(layout, owner)
-}
-
-/// Whether the kind's cached blocks can be handed out with no slow call first.
-#[inline(always)]
-pub fn is_ready(kind: Kind) -> bool {
-    !kind.is_cuda()
 }
 
 #[inline(always)]

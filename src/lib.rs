@@ -29,6 +29,7 @@ mod pool;
 mod handle;
 
 mod allocate;
+pub mod cuda;
 mod lookup;
 mod transfer;
 

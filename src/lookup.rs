@@ -1,9 +1,11 @@
 //! Which buffer holds an address, and what can be built on that.
 
+use crate::cuda::{loss, place};
 use crate::error::{Error, error};
 use crate::handle::{self, Handle};
 use crate::kind::Kind;
 use crate::pool::{self, Found, Hold, Owner};
+use crate::source::cuda_home;
 use crate::sys::memory::Extent;
 
 /// Where a buffer came from.
@@ -43,7 +45,7 @@ impl Info {
         }
     }
 
-    fn of_block(found: Found) -> Result<Self, Error> {
+    pub(crate) fn of_block(found: Found) -> Result<Self, Error> {
         let Found { kind, extent, .. } = found;
         if found.region.lost {
             return Err(error!(
@@ -86,14 +88,43 @@ fn not_found(address: usize) -> Error {
     )
 }
 
-/// The live buffer that holds `address`, which may be anywhere inside it.
+/// The live buffer that holds `address`, which may be anywhere inside it. That includes the device
+/// and host memory that others allocated through CUDA.
 pub fn lookup<T: ?Sized>(address: *const T) -> Result<Info, Error> {
     let address = address.addr();
     if let Some(found) = pool::find(address) {
-        return Info::of_block(found);
+        // The driver may have taken the pages since anyone last asked.
+        let is_stale = found.region.revocable && loss::notice()?;
+        return Info::of_block(if is_stale {
+            pool::find(address).unwrap_or(found)
+        } else {
+            found
+        });
     }
-    let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;
-    Ok(Info::new(wrapped.extent(), Origin::Wrapped))
+    match handle::find_wrapped(address) {
+        Some(wrapped) => Ok(Info::new(wrapped.extent(), Origin::Wrapped)),
+        None => lookup_foreign(address)?.ok_or_else(|| not_found(address)),
+    }
+}
+
+fn lookup_foreign(address: usize) -> Result<Option<Info>, Error> {
+    // The driver knows our regions too, with the freed buffers in them.
+    let foreign = place::pointee(address)?.filter(|_| {
+        !cuda_home::has_locked(Extent {
+            base: address,
+            len: 1,
+        })
+    });
+    Ok(foreign.map(|memory| {
+        Info::new(
+            memory.extent,
+            if memory.is_host {
+                Origin::ForeignCudaHost
+            } else {
+                Origin::CudaDevice
+            },
+        )
+    }))
 }
 
 /// Keeps a buffer's memory from being reused or deleted, whatever its owner does.

@@ -3,13 +3,11 @@
 use crate::error::{Error, error};
 use crate::handle::{Deleter, Handle};
 use crate::layout::array_size;
-use crate::sys::heap;
 use std::ffi::c_void;
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
 /// A counted, read-only handle on a buffer or a part of one: the C interface's `pinfold_buffer`.
@@ -50,30 +48,16 @@ impl<T: Copy> SharedBuffer<T> {
     ///
     /// After the last handle is gone, `owner` is dropped on a background thread.
     pub fn wrap<O: AsRef<[T]> + Send + 'static>(owner: O) -> Result<Self, Error> {
-        unsafe extern "C" fn drop_owner<O>(owner: *mut c_void, _data: *mut c_void) {
-            // SAFETY: `wrap` placed it, and this is the only call.
-            let owner = unsafe { Box::from_raw(owner.cast::<(O, u8)>()) };
-            // A panic has been printed, and must not unwind into C.
-            let _ = catch_unwind(AssertUnwindSafe(|| drop(owner)));
-        }
-        // The byte gives an empty owner an address.
-        let owner = heap::place((owner, 0u8))?;
-        let deleter = Deleter {
-            function: drop_owner::<O>,
-            context: owner.as_ptr().cast(),
-        };
-        // SAFETY: the owner stays where it is, untouched, until the deleter drops it.
-        unsafe {
-            let elements = owner.as_ref().0.as_ref();
-            let handle = Handle::wrap(
+        let handle = Deleter::with_owner(owner, |owner, deleter| {
+            let elements = O::as_ref(owner);
+            Handle::wrap(
                 elements.as_ptr() as usize,
                 size_of_val(elements),
                 Some(deleter),
-            );
-            Ok(Self::from_handle(
-                handle.inspect_err(|_| drop(heap::reclaim(owner)))?,
-            ))
-        }
+            )
+        })?;
+        // SAFETY: the owner stays where it is, untouched, until the deleter drops it.
+        Ok(unsafe { Self::from_handle(handle) })
     }
 
     /// O(1). A handle on `len` elements from `start`, which keeps the whole buffer alive.

@@ -54,7 +54,8 @@ impl From<Info> for pinfold_info {
     }
 }
 
-/// Finds the live buffer that holds `address`, which may be anywhere inside it.
+/// Finds the live buffer that holds `address`, which may be anywhere inside it. That includes the
+/// device and host memory that others allocated through CUDA.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_lookup(
     address: *const c_void,
@@ -65,7 +66,7 @@ pub unsafe extern "C" fn pinfold_lookup(
     unsafe { status(error, || store(info, "info", lookup(address)?.into())) }
 }
 
-/// Like memset, but refuses a range that is not all in one live buffer.
+/// Like memset, in host or device memory, but refuses a range that is not all in one live buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_fill(
     to: *mut c_void,
@@ -77,7 +78,8 @@ pub unsafe extern "C" fn pinfold_fill(
     unsafe { status(error, || fill(to.cast(), byte as u8, size)) }
 }
 
-/// Like memmove, but refuses unless each range is all in one live buffer.
+/// Like memmove, in host or device memory, but refuses unless each range is all in one live buffer.
+/// Ranges in device memory must not overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_copy(
     to: *mut c_void,

@@ -7,6 +7,7 @@
 mod alloc;
 pub mod buffer;
 mod control;
+mod cuda;
 pub mod error;
 mod lookup;
 

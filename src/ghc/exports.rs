@@ -265,3 +265,13 @@ unsafe extern "C" fn pinfold_hs_check_array(
     // SAFETY: `error` is null or the caller's.
     unsafe { status(error, || crate::layout::array_size(count, each).map(drop)) }
 }
+
+/// Fails unless the buffer around `address` can be marked on a stream. A safe import.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_check_markable(
+    address: usize,
+    error: *mut pinfold_error,
+) -> Status {
+    // SAFETY: `error` is null or the caller's.
+    unsafe { status(error, || crate::cuda::streams::claim(address).map(drop)) }
+}

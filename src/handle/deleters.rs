@@ -2,10 +2,12 @@
 //! stopped the world, or from a CUDA callback, where a deleter could deadlock.
 
 use crate::error::{Error, error};
+use crate::sys::heap;
 use crate::sys::lock::Lock;
 use crate::sys::worker::{Worker, wait_while_progressing};
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 #[derive(Clone, Copy)]
 pub struct Deleter {
@@ -15,6 +17,32 @@ pub struct Deleter {
 
 // SAFETY: whoever wraps memory agrees that its deleter runs on another thread.
 unsafe impl Send for Deleter {}
+
+impl Deleter {
+    /// Moves `owner` to where it will stay, and gives `hand_over` a deleter that drops it. If that
+    /// fails, it must not have passed the deleter on, and `owner` is dropped at once.
+    pub fn with_owner<O: Send + 'static, T>(
+        owner: O,
+        hand_over: impl FnOnce(&mut O, Deleter) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        unsafe extern "C" fn drop_owner<O>(owner: *mut c_void, _data: *mut c_void) {
+            // SAFETY: it was placed below, and this is the only call.
+            let owner = unsafe { Box::from_raw(owner.cast::<(O, u8)>()) };
+            // A panic has been printed, and must not unwind into C.
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(owner)));
+        }
+        // The byte gives an empty owner an address.
+        let mut owner = heap::place((owner, 0u8))?;
+        let deleter = Deleter {
+            function: drop_owner::<O>,
+            context: owner.as_ptr().cast(),
+        };
+        // SAFETY: until the deleter is passed on, the record is ours alone.
+        unsafe {
+            hand_over(&mut owner.as_mut().0, deleter).inspect_err(|_| drop(heap::reclaim(owner)))
+        }
+    }
+}
 
 pub struct Queue {
     waiting: VecDeque<(Deleter, usize)>,
@@ -63,6 +91,10 @@ pub fn queue(deleter: Deleter, data: usize) {
     drop(queue);
     // Only a forked child can lack the thread, and each later release tries again.
     let _ = DELETER.wake();
+}
+
+pub fn is_current_thread() -> bool {
+    DELETER.is_current_thread()
 }
 
 /// Waits for the deleters that are queued now, and gives up on one that is stuck.

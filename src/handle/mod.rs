@@ -4,7 +4,7 @@ pub mod deleters;
 mod wrapped;
 
 pub use deleters::Deleter;
-pub use wrapped::find as find_wrapped;
+pub use wrapped::{all as all_wrapped, find as find_wrapped};
 
 use crate::error::{Error, error};
 use crate::layout::Layout;
@@ -143,6 +143,14 @@ impl Handle {
         }
     }
 
+    /// The deleter, if this copy of the library wrapped the memory with one.
+    pub fn deleter(&self) -> Option<Deleter> {
+        match self.backing()? {
+            Backing::Wrapped(deleter) => *deleter,
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn into_raw(self) -> NonNull<Header> {
         ManuallyDrop::new(self).0
@@ -191,14 +199,17 @@ impl Drop for Handle {
 impl Handle {
     #[inline]
     fn is_unlisted(&self) -> bool {
+        self.backing()
+            .is_some_and(|backing| !matches!(backing, Backing::Wrapped(_)))
+    }
+
+    /// Another copy of the library keeps its own to itself.
+    #[inline]
+    fn backing(&self) -> Option<&Backing> {
         let is_ours =
             std::ptr::fn_addr_eq(self.header().destroy, destroy as unsafe extern "C" fn(_));
         // SAFETY: our own headers start a record.
-        is_ours
-            && !matches!(
-                unsafe { &self.0.cast::<Record>().as_ref().backing },
-                Backing::Wrapped(_)
-            )
+        is_ours.then(|| unsafe { &self.0.cast::<Record>().as_ref().backing })
     }
 }
 

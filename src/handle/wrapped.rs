@@ -43,21 +43,46 @@ pub fn remove(header: NonNull<Header>, extent: Extent, deleter: Option<Deleter>)
 /// A new count on the largest wrapped range that holds `address`.
 pub fn find(address: usize) -> Option<Handle> {
     let wrapped = WRAPPED.lock();
-    let mut bits = wrapped.last()?.0;
-    loop {
-        let near = wrapped
-            .range((bits, address.saturating_sub(1 << bits), 0)..=(bits, address, usize::MAX));
-        for &(_, base, header) in near.rev() {
+    // SAFETY: we hold the set's lock.
+    around(&wrapped, address).find_map(|header| unsafe { revive(header) })
+}
+
+/// A new count on every wrapped range that holds `address`.
+pub fn all(address: usize) -> Result<Vec<Handle>, Error> {
+    let mut handles = Vec::new();
+    let wrapped = WRAPPED.lock();
+    handles.try_reserve_exact(around(&wrapped, address).count())?;
+    // SAFETY: we hold the set's lock.
+    handles.extend(around(&wrapped, address).filter_map(|header| unsafe { revive(header) }));
+    Ok(handles)
+}
+
+/// The ranges that hold `address`, the largest first.
+fn around(wrapped: &BTreeSet<Key>, address: usize) -> impl Iterator<Item = NonNull<Header>> {
+    let smaller = |&bits: &u32| Some(wrapped.range(..(bits, 0, 0)).next_back()?.0);
+    std::iter::successors(wrapped.last().map(|key| key.0), smaller)
+        .flat_map(move |bits| {
+            wrapped
+                .range((bits, address.saturating_sub(1 << bits), 0)..=(bits, address, usize::MAX))
+                .rev()
+        })
+        .filter_map(move |&(_, base, header)| {
             let header = NonNull::new(header as *mut Header)?;
-            // SAFETY: a record leaves the set before it is freed, and we hold the set's lock.
-            let Header { count, size, .. } = unsafe { header.as_ref() };
-            let unless_spent = |count: usize| (count > 0).then(|| count + 1);
-            if address - base < (*size).max(1)
-                && count.fetch_update(Relaxed, Relaxed, unless_spent).is_ok()
-            {
-                return Some(Handle(header));
-            }
-        }
-        bits = wrapped.range(..(bits, 0, 0)).next_back()?.0;
-    }
+            // SAFETY: a record leaves the set before it is freed.
+            (address - base < unsafe { header.as_ref() }.size.max(1)).then_some(header)
+        })
+}
+
+/// A new count, unless the last one has just gone.
+///
+/// # Safety
+/// The record is in the set, whose lock the caller holds.
+unsafe fn revive(header: NonNull<Header>) -> Option<Handle> {
+    let unless_spent = |count: usize| (count > 0).then(|| count + 1);
+    // SAFETY: by the caller's promise.
+    let count = &unsafe { header.as_ref() }.count;
+    count
+        .fetch_update(Relaxed, Relaxed, unless_spent)
+        .ok()
+        .map(|_| Handle(header))
 }

@@ -43,6 +43,7 @@ impl Pool {
             threads::drain_all([self], || {});
             result = attempt(usual);
         }
+        let mut awaited = 0;
         if let Err(error) = &result
             && is_shortage(error)
         {
@@ -51,18 +52,22 @@ impl Pool {
             Self::all()
                 .filter(|pool| !is_own_limit || pool.kind == self.kind)
                 .for_each(Self::trim);
+            awaited = self.awaited_bytes();
             result = attempt(least);
         }
-        // Freed buffers that a device still works on come back one by one.
+        // Freed buffers that a device still works on come back one by one. They are counted before
+        // each attempt, since one may come back just too late for it.
         wait_while_progressing(|| {
-            if !result.as_ref().is_err_and(is_shortage) || self.awaited_bytes() == 0 {
+            if !result.as_ref().is_err_and(is_shortage) || awaited == 0 {
                 return 0;
             }
             housekeeper::collect_finished_work();
-            let awaited = self.awaited_bytes();
-            self.trim_now();
-            result = attempt(least);
-            awaited.max(1)
+            result = attempt(usual).or_else(|_| {
+                self.trim_now();
+                awaited = self.awaited_bytes();
+                attempt(least)
+            });
+            if result.is_ok() { 0 } else { awaited }
         });
         result
     }
@@ -92,7 +97,7 @@ impl Pool {
             let cached = blocks.spans.cached.bytes();
             let in_use = self.held.load(Relaxed).saturating_sub(cached);
             drop(blocks);
-            self.shrink(cached.saturating_sub(SLACK.max(in_use)));
+            self.shrink_unasked(cached.saturating_sub(SLACK.max(in_use)));
             let addition = self.grow(shape, size)?;
             blocks = self.blocks.lock();
             match addition {

@@ -37,7 +37,7 @@ pub fn collect_finished_work() -> bool {
 }
 
 #[inline]
-pub(super) fn notice_activity() {
+pub fn notice_activity() {
     if !ACTIVE.load(Relaxed) {
         wake();
     }
@@ -116,7 +116,7 @@ impl Pool {
         };
         let unneeded = idle.max(self.excess(blocks.spans.cached.bytes()));
         drop(blocks);
-        self.shrink(unneeded);
+        self.shrink_unasked(unneeded);
         if is_period_over {
             let spans = &mut self.blocks.lock().spans;
             spans.least_cached = spans.cached.bytes();

@@ -61,6 +61,12 @@ impl Pool {
             .max(held.saturating_sub(self.limit()).min(cached))
     }
 
+    /// [`Pool::shrink`] on the pool's own judgement, which some sources allow only above the limit.
+    pub(super) fn shrink_unasked(&self, bytes: usize) {
+        let is_allowed = self.source().returns_unasked() || self.held.load(Relaxed) > self.limit();
+        self.shrink(if is_allowed { bytes } else { 0 });
+    }
+
     /// Gives back about `bytes` of cached spans, the longest first. The caller holds `source_calls`.
     pub(super) fn shrink(&self, mut bytes: usize) {
         let (source, page) = (self.source(), memory::page_size());

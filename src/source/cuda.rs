@@ -1,9 +1,16 @@
-//! Refuses every request: this kind is not built yet.
+//! Page-locked regions: our own mappings, registered with the driver, or else the driver's memory.
+//!
+//! Our own are several times quicker to make, and keep their contents when the context dies.
 
+use super::cuda_home as home;
 use super::{Policy, Region, Source};
-use crate::error::{Error, error};
+use crate::error::Error;
+use crate::sys::memory::{self, Extent};
+use crate::sys::populate::populate;
 
-pub struct Cuda;
+pub struct Cuda {
+    pub write_combined: bool,
+}
 
 impl Source for Cuda {
     fn policy(&self) -> Policy {
@@ -15,9 +22,60 @@ impl Source for Cuda {
         }
     }
 
-    fn acquire(&self, _len: usize, _align: usize) -> Result<Region, Error> {
-        Err(error!(Unsupported, "this kind of memory is not built yet"))
+    /// See the Note in `cuda_home`.
+    fn returns_unasked(&self) -> bool {
+        !home::current().is_some_and(|home| home.is_shared)
     }
 
-    unsafe fn release(&self, _region: Region) {}
+    fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
+        let home = home::current().expect("the context is made before a CUDA kind is allocated");
+        memory::check_available(len)?;
+        if self.write_combined || !home.device.can_register {
+            let extent = home.allocate(len, align.max(memory::page_size()), self.write_combined)?;
+            return Ok(Region {
+                zeroed: false,
+                revocable: true,
+                token: home.life,
+                ..Region::mapped(extent)
+            });
+        }
+        let extent = memory::map_huge(len, align)?;
+        // SAFETY: the mapping is fresh and ours, and it is unmapped only once it is not registered.
+        unsafe {
+            let registered = keep_through_fork(extent).and_then(|()| {
+                populate(extent);
+                home::forget_stale(extent);
+                home.register(extent)
+            });
+            let token = registered.inspect_err(|_| memory::unmap(extent))?;
+            Ok(Region {
+                token,
+                ..Region::mapped(extent)
+            })
+        }
+    }
+
+    unsafe fn release(&self, region: Region) {
+        // SAFETY: nothing uses the region. Addresses that the driver still knows are never reused.
+        unsafe {
+            if region.revocable {
+                home::free(region.extent, region.token);
+            } else if home::unregister(region.token) {
+                memory::unmap(region.extent);
+            }
+        }
+    }
+}
+
+/// Before Linux 5.9, a write after a fork moves a private page from under the device. Shared pages,
+/// which are what `cuMemHostAlloc` gives, stay where they are.
+///
+/// # Safety
+/// The extent is a fresh mapping that nothing uses.
+unsafe fn keep_through_fork(extent: Extent) -> Result<(), Error> {
+    if memory::kernel_version() >= (5, 9) {
+        return Ok(());
+    }
+    // SAFETY: by the caller's promise.
+    unsafe { memory::remap_shared(extent) }
 }

@@ -3,6 +3,7 @@
 mod aligned;
 mod contiguous;
 mod cuda;
+pub mod cuda_home;
 mod locked;
 
 use crate::error::Error;
@@ -62,6 +63,11 @@ pub enum Vacated {
 pub trait Source: Sync {
     fn policy(&self) -> Policy;
 
+    /// Whether memory may go back other than by trim or at a limit.
+    fn returns_unasked(&self) -> bool {
+        true
+    }
+
     /// At least `len` bytes, a multiple of the page size, at a multiple of `align`.
     ///
     /// After `OutOfMemory` or `LockLimit` the pool asks for less, and frees what it has cached.
@@ -95,7 +101,12 @@ pub fn of(kind: Kind) -> &'static dyn Source {
     match kind {
         Kind::Aligned => &aligned::Aligned,
         Kind::Locked => &locked::Locked,
-        Kind::CudaHost | Kind::CudaWriteCombined => &cuda::Cuda,
+        Kind::CudaHost => &cuda::Cuda {
+            write_combined: false,
+        },
+        Kind::CudaWriteCombined => &cuda::Cuda {
+            write_combined: true,
+        },
         Kind::Contiguous => &contiguous::Contiguous,
     }
 }

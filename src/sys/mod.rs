@@ -1,9 +1,11 @@
 //! Every call to the OS and to the CUDA driver.
 
 pub mod barrier;
+pub mod cuda;
 pub mod heap;
 pub mod lock;
 pub mod memory;
+pub mod populate;
 pub mod thread;
 pub mod worker;
 

@@ -91,11 +91,13 @@ CUresult cuGetErrorName(CUresult code, const char **name) {
 
 CUresult cuGetErrorString(CUresult code, const char **text) { return cuGetErrorName(code, text); }
 
-void fake_cuda_fail(const char *name, long nth, CUresult code) {
+long fake_cuda_fail(const char *name, long nth, CUresult code) {
     take_lock();
+    long left = plan.countdown;
     plan.name = name, plan.countdown = nth, plan.code = code;
     if (nth) plan.failed = NULL;
     drop_lock();
+    return left;
 }
 
 const char *fake_cuda_failed_call(void) {

@@ -22,7 +22,7 @@ typedef struct range {
 } range;
 
 static void *ranges;
-static _Atomic size_t locked_bytes;
+static _Atomic size_t locked_bytes, stale_registrations;
 
 /* Ranges that overlap compare equal. */
 static int compare(const void *left, const void *right) {
@@ -107,7 +107,7 @@ static CUresult release(uintptr_t base, enum sort sort) {
         if (sort == HOST_ALLOCATED) misuse("cuMemFreeHost was given memory that is not the driver's");
         return sort == REGISTERED ? CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED : CUDA_ERROR_INVALID_VALUE;
     }
-    if (sort == REGISTERED && !is_mapped(base, r->size)) misuse("memory was unmapped before it was unregistered");
+    if (sort == REGISTERED && !is_mapped(base, r->size)) stale_registrations++;
     context = r->context;
     context->waiting_frees++;
     while (!context_is_idle(context)) pause_unlocked();
@@ -213,3 +213,5 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
 }
 
 size_t fake_cuda_locked_bytes(void) { return locked_bytes; }
+
+size_t fake_cuda_stale_registrations(void) { return stale_registrations; }

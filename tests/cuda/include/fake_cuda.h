@@ -14,14 +14,16 @@
 #define FAKE_CONTROL __attribute__((weak))
 
 /* The nth call from now, counted from 1, fails with `code`. With a `name`, only calls of that
- * function count. An nth of 0 calls the failure off. */
-FAKE_CONTROL void fake_cuda_fail(const char *name, long nth, CUresult code);
+ * function count. An nth of 0 calls the failure off. Returns what was left of the last count. */
+FAKE_CONTROL long fake_cuda_fail(const char *name, long nth, CUresult code);
 /* The function that failed since fake_cuda_fail last set a failure up, or null. */
 FAKE_CONTROL const char *fake_cuda_failed_call(void);
 /* How many driver calls this thread has made. */
 FAKE_CONTROL long fake_cuda_thread_calls(void);
 /* Host bytes that are registered with the driver or allocated by it. */
 FAKE_CONTROL size_t fake_cuda_locked_bytes(void);
+/* How many ranges were unmapped before they were unregistered. */
+FAKE_CONTROL size_t fake_cuda_stale_registrations(void);
 /* From now on the driver is gone, as it is late in exit. */
 FAKE_CONTROL void fake_cuda_shut_down(void);
 

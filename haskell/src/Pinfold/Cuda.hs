@@ -1,0 +1,150 @@
+-- | Using buffers with CUDA streams and device memory.
+--
+-- Streams and device pointers come from whichever binding you use. Allocate with
+-- 'Pinfold.CudaHost' or 'Pinfold.CudaWriteCombined'; nothing here needs a bound thread, changes the
+-- current context or breaks a graph capture. Failures are 'PinfoldError's.
+module Pinfold.Cuda
+  ( -- * Work in flight
+    Stream (..)
+  , defaultStream
+  , withForeignPtrOnStream
+  , recordStream
+
+    -- * Checked fills and copies
+  , fill
+  , copy
+  , copyAsync
+
+    -- * Questions about a buffer
+  , deviceAddress
+  , atomicsSafe
+
+    -- * Page-locking in place
+  , withPageLocked
+  , pageLock
+
+    -- * Device and context
+  , ContextChoice (..)
+  , chooseDevice
+  ) where
+
+import Control.Concurrent (rtsSupportsBoundThreads, runInBoundThread)
+import Control.Exception (bracket, mask, mask_, onException, throwIO)
+import Control.Monad (void, when)
+import Data.Word (Word32, Word8)
+import Foreign.C.Types (CBool (..), CInt (..))
+import Foreign.ForeignPtr (FinalizerEnvPtr, ForeignPtr, withForeignPtr)
+import Foreign.Marshal.Alloc (alloca)
+import Foreign.Ptr (Ptr, nullFunPtr, nullPtr, plusPtr)
+import Foreign.Storable (Storable, peek)
+import Pinfold.Handle
+import Pinfold.Internal.Error
+
+-- | A @CUstream@ or @cudaStream_t@.
+newtype Stream = Stream (Ptr ())
+  deriving (Eq, Ord, Show)
+
+-- | The legacy default stream of the current context, or else of the primary one.
+defaultStream :: Stream
+defaultStream = Stream nullPtr
+
+-- | O(1). 'withForeignPtr' for an action that queues work on the stream. However the action ends,
+-- the buffer is not reused until that work is done, even if the collector finds it dead first.
+--
+-- The buffer must be pinfold's, or wrapped by it; otherwise this throws before the action runs.
+withForeignPtrOnStream :: Stream -> ForeignPtr a -> (Ptr a -> IO b) -> IO b
+withForeignPtrOnStream stream pointer action = onOneThread stream . withForeignPtr pointer $ \address -> do
+  _ <- callCore (c_checkMarkable address)
+  mask $ \restore -> do
+    result <- restore (action address) `onException` tryCore (c_recordStream address stream)
+    result <$ recordStream stream address
+
+-- | A default stream depends on the OS thread, which an unbound thread may change between calls.
+onOneThread :: Stream -> IO a -> IO a
+onOneThread (Stream handle)
+  | rtsSupportsBoundThreads && handle <= nullPtr `plusPtr` 2 = runInBoundThread
+  | otherwise = id
+
+-- | O(1). Marks the live buffer around an address as in use on the stream, up to the work queued
+-- so far. On a stream that is capturing, the buffer is kept for as long as the graph.
+recordStream :: Stream -> Ptr a -> IO ()
+recordStream stream address = void (callCore (c_recordStream address stream))
+
+-- | O(size). Sets so many bytes of host or device memory. Throws 'NotFound' or 'OutOfRange'
+-- unless they all lie in one live buffer.
+--
+-- >>> import Foreign
+-- >>> import Pinfold.ForeignPtr
+-- >>> allocaKindAlignedBytes Aligned 8 8 $ \p -> fill p 7 8 >> peek (p :: Ptr Word8)
+-- 7
+fill :: Ptr a -> Word8 -> Int -> IO ()
+fill to byte size = checked size (c_fill to (fromIntegral byte) size)
+
+-- | O(size). Copies so many bytes to the first pointer from the second, with the checks of 'fill'.
+copy :: Ptr a -> Ptr a -> Int -> IO ()
+copy to from size = checked size (c_copy to from size)
+
+-- | O(1). Queues a 'copy' on the stream and marks its ends, so a plain 'withForeignPtr' around it
+-- is enough.
+copyAsync :: Stream -> Ptr a -> Ptr a -> Int -> IO ()
+copyAsync stream to from size = checked size (c_copyAsync to from size stream)
+
+checked :: Int -> (Ptr CError -> IO CInt) -> IO ()
+checked size call = arrayBytes size 1 >> void (callCore call)
+
+-- | O(1). The address at which kernels reach this byte. It need not be the host's.
+deviceAddress :: Ptr a -> IO (Ptr a)
+deviceAddress = answer . c_deviceAddress
+
+-- | O(1). Whether the CPU may use atomic instructions on the buffer. It may not on device memory,
+-- on write-combined memory, or on CUDA host memory on Tegra before Xavier.
+atomicsSafe :: Ptr a -> IO Bool
+atomicsSafe = fmap (/= 0) . answer . c_atomicsSafe
+
+answer :: Storable a => (Ptr a -> Ptr CError -> IO CInt) -> IO a
+answer question = alloca $ \place -> callCore (question place) >> peek place
+
+-- | O(size). Page-locks so many bytes of any memory, such as a mapped file, during an action.
+-- Afterwards it waits for the streams that they are marked on, and for any handles on them.
+withPageLocked :: ForeignPtr a -> Int -> IO b -> IO b
+withPageLocked pointer size action = withForeignPtr pointer $ \address ->
+  bracket (callCore (c_pageLock address size nullFunPtr nullPtr)) (callCore . c_pageUnlock) (const action)
+
+-- | O(size). Like 'Foreign.ForeignPtr.newForeignPtrEnv', and page-locks so many bytes. When the
+-- pointer is dead and its streams are done, a background thread unlocks them and runs the
+-- finalizer, which may be 'nullFunPtr'. On failure the memory is still the caller's.
+pageLock :: FinalizerEnvPtr env a -> Ptr env -> Ptr a -> Int -> IO (ForeignPtr a)
+pageLock finalizer environment address size =
+  mask_ (callCore (c_pageLock address size finalizer environment) >>= fmap fst . takeHandle)
+
+-- | Which context pinfold's page-locked memory belongs to. Every context can use it either way.
+data ContextChoice
+  = -- | One of pinfold's own, so that giving memory back never waits for kernels or holds up
+    -- launches. It takes some device memory; where there is no room, the primary context is used.
+    OwnContext
+  | -- | The device's primary context. Memory then goes back only on 'Pinfold.trim' or at a limit.
+    PrimaryContext
+  deriving (Eq, Show, Enum, Bounded)
+
+-- | Chooses the device and the context that CUDA memory belongs to, before the first is allocated.
+-- The default is 'OwnContext' on the current device, or on device 0.
+chooseDevice :: Int -> ContextChoice -> IO ()
+chooseDevice device choice = do
+  when (fromIntegral ordinal /= device) . throwIO . PinfoldError InvalidArgument $
+    "there is no CUDA device " ++ show device
+  void (callCore (c_choose ordinal (fromIntegral (fromEnum choice))))
+  where
+    ordinal = fromIntegral device :: CInt
+
+-- Any driver call can wait behind another thread's, so all of these are safe.
+foreign import ccall safe "pinfold_hs_check_markable" c_checkMarkable :: Ptr a -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_record_stream" c_recordStream :: Ptr a -> Stream -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_fill" c_fill :: Ptr a -> CInt -> Int -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_copy" c_copy :: Ptr a -> Ptr a -> Int -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_copy_async" c_copyAsync :: Ptr a -> Ptr a -> Int -> Stream -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_device_address" c_deviceAddress :: Ptr a -> Ptr (Ptr a) -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_atomics_safe" c_atomicsSafe :: Ptr a -> Ptr CBool -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_buffer_page_lock"
+  c_pageLock :: Ptr a -> Int -> FinalizerEnvPtr env a -> Ptr env -> Ptr CError -> IO (Ptr Buffer)
+foreign import ccall safe "pinfold_buffer_page_unlock" c_pageUnlock :: Ptr Buffer -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_cuda_choose" c_choose :: CInt -> Word32 -> Ptr CError -> IO CInt

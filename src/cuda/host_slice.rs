@@ -1,0 +1,230 @@
+//! Buffers that cudarc's copy functions accept.
+//!
+//! A copy with page-locked memory is still running when the call returns. cudarc takes a bare
+//! slice to be pageable and does not wait, so pass it these types, never a slice of one.
+
+use super::PageLocked;
+use crate::api::Buffer;
+use crate::handle::{Deleter, deleters};
+use crate::pool::{Hold, housekeeper};
+use crate::sys::cuda::{self, Event, Scope, Stream};
+use crate::sys::lock::Lock;
+use cudarc::driver::{CudaEvent, CudaStream, DriverError, HostSlice, SyncOnDrop};
+use std::mem::ManuallyDrop;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+macro_rules! copies_wait {
+    ($($buffer:ident),*) => {$(
+        /// Each copy is over when cudarc's function returns. [`StreamBuffer`] does not wait.
+        impl<T: Copy> HostSlice<T> for $buffer<T> {
+            fn len(&self) -> usize {
+                <[T]>::len(self)
+            }
+
+            unsafe fn stream_synced_slice<'a>(&'a self, stream: &'a CudaStream) -> (&'a [T], SyncOnDrop<'a>) {
+                (self, SyncOnDrop::sync_stream(stream))
+            }
+
+            unsafe fn stream_synced_mut_slice<'a>(&'a mut self, stream: &'a CudaStream) -> (&'a mut [T], SyncOnDrop<'a>) {
+                (self, SyncOnDrop::sync_stream(stream))
+            }
+        }
+    )*};
+}
+copies_wait!(Buffer, PageLocked);
+
+/// A buffer whose cudarc copies run on after the call, on any number of streams.
+///
+/// Reading waits for copies into it, and writing for all copies. Dropping it never waits: the
+/// memory is reused after the last copy. Copies on a default stream finish before the call returns,
+/// because cudarc records no events for them.
+///
+/// ```no_run
+/// use cudarc::driver::CudaContext;
+/// use pinfold::{Buffer, Kind, cuda::StreamBuffer};
+///
+/// let stream = CudaContext::new(0)?.new_stream()?;
+/// let batch = StreamBuffer::from(Buffer::from_fn(Kind::CudaHost, 1 << 20, 64, |i| i as f32)?);
+/// let on_device = stream.clone_htod(&batch)?;
+/// drop(batch);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct StreamBuffer<T: Copy> {
+    buffer: ManuallyDrop<Buffer<T>>,
+    copies: Mutex<Copies>,
+}
+
+/// The event after the latest copy on each stream. Boxes stay put while cudarc borrows them.
+#[derive(Default)]
+struct Copies {
+    events: Vec<(usize, Box<CudaEvent>)>,
+    /// Whether one of them may be writing.
+    may_write: bool,
+}
+
+impl Copies {
+    fn wait(&self) -> Result<(), DriverError> {
+        self.events
+            .iter()
+            .try_for_each(|(_, event)| event.synchronize())
+    }
+
+    /// Orders `stream` after the copies that it conflicts with, and gives the event to record.
+    fn admit(
+        &mut self,
+        stream: &CudaStream,
+        writes: bool,
+    ) -> Result<*const CudaEvent, DriverError> {
+        let key = stream.cu_stream() as usize;
+        self.may_write |= writes;
+        // Its own event too: a new stream may have the handle of a destroyed one that still runs.
+        let mut conflicts = self
+            .events
+            .iter()
+            .filter(|(other, _)| self.may_write || *other == key);
+        conflicts.try_for_each(|(_, event)| stream.wait(event))?;
+        let is_own = |(other, event): &(usize, Box<CudaEvent>)| {
+            *other == key && event.context() == stream.context()
+        };
+        let position = self
+            .events
+            .iter()
+            .position(is_own)
+            .unwrap_or(self.events.len());
+        if position == self.events.len() {
+            self.events
+                .push((key, Box::new(stream.context().new_event(None)?)));
+        }
+        Ok(&*self.events[position].1)
+    }
+}
+
+impl<T: Copy> From<Buffer<T>> for StreamBuffer<T> {
+    fn from(buffer: Buffer<T>) -> Self {
+        Self {
+            buffer: ManuallyDrop::new(buffer),
+            copies: Mutex::default(),
+        }
+    }
+}
+
+impl<T: Copy> StreamBuffer<T> {
+    /// The elements, once no copy is writing them.
+    pub fn as_slice(&self) -> Result<&[T], DriverError> {
+        let mut copies = self.copies();
+        if copies.may_write {
+            copies.wait()?;
+            copies.may_write = false;
+        }
+        Ok(&self.buffer)
+    }
+
+    /// The elements, once no copy is using them.
+    pub fn as_mut_slice(&mut self) -> Result<&mut [T], DriverError> {
+        self.copies().wait()?;
+        self.copies().may_write = false;
+        Ok(&mut self.buffer)
+    }
+
+    fn copies(&self) -> MutexGuard<'_, Copies> {
+        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What must follow a copy on `stream`.
+    ///
+    /// # Safety
+    /// The result is dropped before `self`.
+    unsafe fn lend<'a>(&self, stream: &'a CudaStream, writes: bool) -> SyncOnDrop<'a> {
+        let mut copies = self.copies();
+        // SAFETY: the handle is only compared.
+        let is_default = unsafe { Stream::from_raw(stream.cu_stream().cast()) }.is_default();
+        if !is_default
+            && stream.context().is_managing_stream_synchronization()
+            && cuda::started().is_ok()
+            && let Ok(event) = copies.admit(stream, writes)
+        {
+            // SAFETY: events stay in their boxes until `self` is dropped.
+            return SyncOnDrop::Record(Some((unsafe { &*event }, stream)));
+        }
+        stream.context().record_err(copies.wait());
+        SyncOnDrop::sync_stream(stream)
+    }
+}
+
+impl<T: Copy> HostSlice<T> for StreamBuffer<T> {
+    fn len(&self) -> usize {
+        <[T]>::len(&self.buffer)
+    }
+
+    unsafe fn stream_synced_slice<'a>(
+        &'a self,
+        stream: &'a CudaStream,
+    ) -> (&'a [T], SyncOnDrop<'a>) {
+        // SAFETY: the result borrows `self`.
+        (&self.buffer, unsafe { self.lend(stream, false) })
+    }
+
+    unsafe fn stream_synced_mut_slice<'a>(
+        &'a mut self,
+        stream: &'a CudaStream,
+    ) -> (&'a mut [T], SyncOnDrop<'a>) {
+        // SAFETY: the result borrows `self`.
+        let after = unsafe { self.lend(stream, true) };
+        (&mut self.buffer, after)
+    }
+}
+
+/// Dropped buffers whose copies may still be running. Never taken in a forked child.
+static DROPPED: Lock<Vec<(Hold, Copies)>> = Lock::new(Vec::new());
+
+impl<T: Copy> Drop for StreamBuffer<T> {
+    fn drop(&mut self) {
+        let copies = std::mem::take(&mut *self.copies());
+        if cuda::is_forked_child() {
+            std::mem::forget(copies);
+        } else if !copies.events.is_empty() {
+            let mut dropped = DROPPED.lock();
+            let hold = Hold::new(self.buffer.as_ptr().addr(), true).ok().flatten();
+            match hold.filter(|_| dropped.try_reserve(1).is_ok()) {
+                Some((hold, _)) => dropped.push((hold, copies)),
+                // With no room to remember the buffer, only keeping it is safe.
+                None => return std::mem::forget(copies),
+            }
+            drop(dropped);
+            housekeeper::set_collector(super::collect);
+            housekeeper::notice_activity();
+        }
+        // SAFETY: this is the only drop, and the hold outlasts the copies.
+        unsafe { ManuallyDrop::drop(&mut self.buffer) };
+    }
+}
+
+/// Lets go of the dropped buffers whose copies are over, and says whether any remain.
+pub fn collect() -> bool {
+    /// Dropping an event changes the thread's context and can wait, so it is the deleter thread's job.
+    struct Spent(ManuallyDrop<Copies>);
+    impl Drop for Spent {
+        fn drop(&mut self) {
+            // SAFETY: this is the only drop.
+            cuda::unless_exiting(|| unsafe { ManuallyDrop::drop(&mut self.0) });
+        }
+    }
+    let is_over = |event: &CudaEvent| {
+        let scope = cuda::started().ok().and_then(|api| Scope::open(api).ok());
+        let (event, context) = Event::borrowed(event);
+        // SAFETY: a cudarc event keeps its context alive.
+        scope.is_some_and(|mut scope| unsafe { scope.is_over(event, context) })
+    };
+    let mut dropped = DROPPED.lock();
+    for (_hold, copies) in dropped.extract_if(.., |(_, copies)| {
+        copies.events.iter().all(|(_, event)| is_over(event))
+    }) {
+        let spent = Spent(ManuallyDrop::new(copies));
+        if let Ok(deleter) =
+            Deleter::with_owner(spent, |_, deleter| deleters::expect_one().map(|()| deleter))
+        {
+            deleters::queue(deleter, 0);
+        }
+    }
+    !dropped.is_empty()
+}

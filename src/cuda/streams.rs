@@ -1,0 +1,152 @@
+//! Work on streams: marking buffers, and copies that mark their own.
+
+use super::marks::{self, Claims};
+use super::{loss, place};
+use crate::error::{Error, error};
+use crate::lookup::lookup;
+use crate::source::cuda_home as home;
+use crate::sys::cuda::{self, Code, ContextHandle, Failure, Pointee, Scope, Stream};
+
+/// A scope in the context of `stream`.
+///
+/// A default stream on a thread with no context is, as for the CUDA runtime, the primary
+/// context's. If that is not active it has no work, and our own context will do.
+fn enter(stream: Stream, memory: Option<&Pointee>) -> Result<(Scope, ContextHandle), Error> {
+    let explain = |failure: Failure| failure.explain(format_args!("use the stream"));
+    let mut scope = Scope::open(cuda::started()?).map_err(explain)?;
+    if stream.is_default() && scope.current().map_err(explain)?.is_none() {
+        let device = home::chosen_device().unwrap_or(0);
+        match memory {
+            Some(memory) => scope.enter_owner_of(memory),
+            None if scope.is_primary_active(device).map_err(explain)? => {
+                scope.enter_primary(device).map(drop)
+            }
+            None => scope.enter(loss::ready()?.context.handle),
+        }
+        .map_err(explain)?;
+    }
+    let context = scope.context_of(stream).map_err(explain)?;
+    scope.enter(context).map_err(explain)?;
+    Ok((scope, context))
+}
+
+fn is_capturing(scope: &Scope, stream: Stream) -> Result<bool, Error> {
+    scope
+        .is_capturing(stream)
+        .map_err(|failure| failure.explain(format_args!("use the stream")))
+}
+
+/// Claims the buffer around `address`, which must be one that we keep alive.
+pub fn claim(address: usize) -> Result<Claims, Error> {
+    cuda::started()?;
+    let info = lookup(address as *const u8)?;
+    Some(Claims::new(address)?).filter(|claims| !claims.is_empty()).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "the CUDA buffer of {} bytes at {:#x} is not pinfold's, so pinfold cannot keep it; wrap it in a handle",
+            info.size,
+            info.base
+        )
+    })
+}
+
+/// Marks the buffer around `address` as in use on `stream`, up to the work queued so far. If it is
+/// freed, it is reused only after every stream that it is marked on has passed its mark.
+///
+/// Call it after queueing the work and before the free. On a stream that is capturing, the buffer
+/// is kept for as long as the graph. If the driver cannot place the mark, the call waits for the
+/// stream before it gives the error.
+pub fn record_stream<T: ?Sized>(address: *const T, stream: Stream) -> Result<(), Error> {
+    let ends = [claim(address.addr())?, Claims::default()];
+    let inspect = || {
+        let (scope, context) = enter(stream, None)?;
+        is_capturing(&scope, stream).map(|is_capturing| (scope, context, is_capturing))
+    };
+    // Only a stream that cannot be used at all may leave the buffer unmarked.
+    match inspect().or_else(|_| inspect())? {
+        (scope, _, true) => scope.keep_with_graph(stream, ends),
+        (mut scope, context, false) => marks::mark(&mut scope, context, stream, ends),
+    }
+}
+
+/// Queues a copy of `size` bytes on `stream`, if each range lies in one live buffer, and marks the
+/// ends that are pinfold's. They may be freed as soon as this returns.
+///
+/// # Safety
+/// Until the stream has done the copy, nothing writes either range, reads the first, or frees an
+/// end that is not pinfold's.
+pub unsafe fn copy_async(
+    to: *mut u8,
+    from: *const u8,
+    size: usize,
+    stream: Stream,
+) -> Result<(), Error> {
+    cuda::started()?;
+    let (to, from) = (to.addr(), from.addr());
+    let on_device = place::locate(to, size)?.or(place::locate(from, size)?);
+    refuse_overlap(to, from, size)?;
+    if size == 0 {
+        return Ok(());
+    }
+    let ends = [Claims::new(to)?, Claims::new(from)?];
+    let (mut scope, context) = enter(stream, on_device.as_ref())?;
+    let mut ends = Some(ends).filter(|ends| !ends.iter().all(Claims::is_empty));
+    // A graph gets the buffers first, so that it never has the copy without them.
+    if is_capturing(&scope, stream)?
+        && let Some(ends) = ends.take()
+    {
+        scope.keep_with_graph(stream, ends)?;
+    }
+    // SAFETY: both ranges are in live buffers, and stay so by our claims or the caller's promise.
+    unsafe { scope.copy(to, from, size, stream) }
+        .map_err(|failure| failure.explain(format_args!("copy {size} bytes")))?;
+    ends.map_or(Ok(()), |ends| {
+        marks::mark(&mut scope, context, stream, ends)
+    })
+}
+
+pub fn refuse_overlap(to: usize, from: usize, size: usize) -> Result<(), Error> {
+    if to.abs_diff(from) < size {
+        return Err(error!(
+            InvalidArgument,
+            "the {size} bytes at {from:#x} and at {to:#x} overlap, which CUDA cannot copy"
+        ));
+    }
+    Ok(())
+}
+
+/// Queues `work` on device memory and waits for it.
+///
+/// The thread's own default stream comes after the legacy stream's work, as `cudaMemcpy` does. The
+/// legacy stream itself would break other threads' captures.
+pub fn run_now(
+    memory: &Pointee,
+    verb: &str,
+    size: usize,
+    work: impl FnOnce(&Scope, Stream) -> Result<(), Failure>,
+) -> Result<(), Error> {
+    let explain = |failure: Failure| match failure.code {
+        Code::INVALID_VALUE => error!(
+            CudaFailed,
+            "cannot {verb} {size} bytes: {failure}; part of the range may not be mapped"
+        ),
+        _ => failure.explain(format_args!("{verb} {size} bytes")),
+    };
+    let (mut scope, stream) = (
+        Scope::open(cuda::started()?).map_err(explain)?,
+        Stream::PER_THREAD,
+    );
+    scope.enter_owner_of(memory).map_err(explain)?;
+    if is_capturing(&scope, stream)? {
+        return Err(error!(
+            InvalidArgument,
+            "cannot {verb} {size} bytes and wait: this thread's default stream is capturing a graph; use the asynchronous copy"
+        ));
+    }
+    work(&scope, stream).map_err(explain)?;
+    // The caller may free the buffers next, so a wait that fails is tried again.
+    scope
+        .synchronize(stream)
+        .or_else(|_| scope.synchronize(stream))
+        .map_err(explain)
+}

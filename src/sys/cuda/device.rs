@@ -1,0 +1,107 @@
+//! What the driver and its devices can do.
+
+use super::api::Failure;
+use super::start::{started, version};
+use crate::error::{Error, error};
+use cudarc::driver::sys::CUdevice_attribute::{self, *};
+use std::ffi::CStr;
+
+/// The CUDA driver.
+#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Driver {
+    /// The newest driver API that it offers, as major and minor.
+    pub version: (i32, i32),
+    /// The devices that this process can see.
+    pub devices: Vec<Device>,
+}
+
+/// A GPU.
+#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    /// Its number, from 0.
+    pub ordinal: i32,
+    /// The product's name.
+    pub name: String,
+    /// The size of its memory.
+    pub memory_bytes: usize,
+    /// Major and minor.
+    pub compute_capability: (i32, i32),
+    /// Whether it shares the host's memory, as on a Jetson.
+    pub integrated: bool,
+    /// Whether existing memory can be page-locked for it.
+    pub can_register: bool,
+    /// Whether CPU atomics are safe on `CudaHost` memory. On write-combined memory they never are.
+    pub atomics_safe: bool,
+    pub(super) handle: i32,
+}
+
+/// Describes the driver and its devices, or says why CUDA cannot be used. It makes no context.
+pub fn describe() -> Result<Driver, Error> {
+    let devices = (0..Device::count()?)
+        .map(Device::numbered)
+        .collect::<Result<_, _>>()?;
+    Ok(Driver {
+        version: version(started()?)?,
+        devices,
+    })
+}
+
+impl Device {
+    fn count() -> Result<i32, Error> {
+        let mut count = 0;
+        // SAFETY: `count` is a valid place for the result.
+        unsafe { started()?.cuDeviceGetCount(&mut count) }
+            .map_err(|failure| failure.explain(format_args!("count the CUDA devices")))?;
+        Ok(count)
+    }
+
+    pub(crate) fn numbered(ordinal: i32) -> Result<Self, Error> {
+        let count = Self::count()?;
+        if !(0..count).contains(&ordinal) {
+            return Err(error!(
+                InvalidArgument,
+                "there is no CUDA device {ordinal}: this process sees {count}, numbered from 0; check CUDA_VISIBLE_DEVICES"
+            ));
+        }
+        let api = started()?;
+        let (mut handle, mut name, mut memory_bytes) = (0, [0u8; 256], 0);
+        let mut ask = || -> Result<Self, Failure> {
+            // SAFETY: each pointer is a valid place for its result, and the name keeps its last NUL.
+            unsafe {
+                api.cuDeviceGet(&mut handle, ordinal)?;
+                api.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, handle)?;
+                api.cuDeviceTotalMem_v2(&mut memory_bytes, handle)?;
+            }
+            let attribute = |which: CUdevice_attribute| {
+                let mut value = 0;
+                // SAFETY: `value` is a valid place for the result.
+                unsafe { api.cuDeviceGetAttribute(&mut value, which as u32, handle) }
+                    .map(|()| value)
+            };
+            let compute_capability = (
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            );
+            let integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
+            // Tegra before Xavier has no I/O coherence, so its page-locked memory is uncached.
+            let is_coherent = !integrated || compute_capability >= (7, 2);
+            Ok(Self {
+                ordinal,
+                name: CStr::from_bytes_until_nul(&name)
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into_owned(),
+                memory_bytes,
+                compute_capability,
+                integrated,
+                can_register: is_coherent
+                    && attribute(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)? != 0,
+                atomics_safe: is_coherent,
+                handle,
+            })
+        };
+        ask().map_err(|failure| failure.explain(format_args!("describe CUDA device {ordinal}")))
+    }
+}

@@ -1,0 +1,18 @@
+//! Every call to the CUDA driver.
+//!
+//! Nothing here breaks another thread's graph capture. Calls that a capture would forbid need a
+//! [`Scope`], and none uses the legacy stream or a whole context unless the caller names it.
+
+mod api;
+mod context;
+mod device;
+mod memory;
+mod start;
+mod stream;
+
+pub use api::{Code, Failure};
+pub use context::{Context, ContextHandle, Scope};
+pub use device::{Device, Driver, describe};
+pub use memory::{Pointee, pointee};
+pub use start::{is_forked_child, started, unless_exiting};
+pub use stream::{Event, Stream};

@@ -1,0 +1,93 @@
+/* Graph capture: other threads' are never broken, and a graph keeps the buffers that it copies. */
+#include "cases.h"
+
+#define SIZE (64 * KIB)
+
+static CUcontext primary;
+static CUstream side;
+static char *device;
+
+static CUstream begin_capture(void) {
+  CUstream stream;
+  primary = use_primary(), side = make_stream(), device = device_alloc(SIZE);
+  /* A blocking stream in global mode is the easiest to break. */
+  CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+  CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  CU(cuMemsetD8Async((CUdeviceptr)device, 1, SIZE, stream));
+  return stream;
+}
+
+static void *use_everything(void *unused) {
+  CU(cuCtxSetCurrent(primary));
+  EACH_KIND(kind) {
+    void *data = must_alloc(kind, 5 * MIB, 64), *address;
+    pinfold_info info;
+    bool safe;
+    OK(pinfold_device_address(data, &address, &error));
+    OK(pinfold_atomics_safe(data, &safe, &error));
+    OK(pinfold_lookup(device, &info, &error));
+    OK(pinfold_fill(device, 3, SIZE, &error));
+    OK(pinfold_copy(data, device, SIZE, &error));
+    CHECK(all_bytes_are(data, 3, SIZE));
+    OK(pinfold_copy_async(device, data, SIZE, side, &error));
+    REFUSED(pinfold_record_stream(data, CU_STREAM_LEGACY, &error), PINFOLD_CUDA_FAILED, "legacy stream");
+    REFUSED(pinfold_copy_async(device, data, SIZE, NULL, &error), PINFOLD_CUDA_FAILED, "legacy stream");
+    pinfold_free(data);
+    EVENTUALLY(pinfold_trim(kind, NULL) == PINFOLD_OK && stats_of(kind).held_bytes == 0);
+  }
+  static char mine[SIZE];
+  pinfold_buffer *locked = pinfold_buffer_page_lock(mine, SIZE, NULL, NULL, &error);
+  CHECK(locked || is_tx2());
+  pinfold_buffer_release(locked);
+  OK(pinfold_trim(HOST, &error));
+  return unused;
+}
+
+static void use_everything_during_a_capture(pinfold_cuda_context choice) {
+  OK(pinfold_cuda_choose(0, choice, &error));
+  CUstream stream = begin_capture();
+  on_new_thread(use_everything, NULL);
+  use_everything(NULL);
+  CUgraph graph;
+  CU(cuStreamEndCapture(stream, &graph));
+}
+
+static void nothing_breaks_a_capture(void) { use_everything_during_a_capture(PINFOLD_CUDA_OWN_CONTEXT); }
+static void nor_in_a_shared_context(void) { use_everything_during_a_capture(PINFOLD_CUDA_PRIMARY_CONTEXT); }
+
+static void the_capture_mode_is_restored(void) {
+  CUstream stream = begin_capture();
+  must_alloc(HOST, SIZE, 64);
+  CUdeviceptr address;
+  CUgraph graph;
+  CHECK(cuMemAlloc(&address, 1) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  CHECK(cuStreamEndCapture(stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
+static void a_graph_keeps_its_buffers(void) {
+  CUstream stream = begin_capture();
+  char *data = memset(must_alloc(HOST, SIZE, 64), 6, SIZE);
+  if (is_tx2()) {
+    REFUSED(pinfold_copy_async(device, data, SIZE, stream, &error), PINFOLD_UNSUPPORTED, "11.3");
+    return;
+  }
+  OK(pinfold_copy_async(device, data, SIZE, stream, &error));
+  pinfold_free(data);
+  CUgraph graph;
+  CUgraphExec executable;
+  CU(cuStreamEndCapture(stream, &graph));
+  CU(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  CU(cuGraphDestroy(graph));
+  for (int launch = 0; launch < 2; launch++) {
+    OK(pinfold_trim(HOST, &error));
+    CHECK(!is_reused(HOST, data, SIZE));
+    CU(cuGraphLaunch(executable, side));
+    CU(cuStreamSynchronize(side));
+    CHECK(device_bytes_are(device, 6, SIZE));
+  }
+  CU(cuGraphExecDestroy(executable));
+  EVENTUALLY(pinfold_trim(HOST, NULL) == PINFOLD_OK && stats_of(HOST).held_bytes == 0);
+}
+
+MAIN(CASE(nothing_breaks_a_capture), CASE(nor_in_a_shared_context), CASE(the_capture_mode_is_restored),
+     CASE(a_graph_keeps_its_buffers))
