@@ -1,0 +1,90 @@
+{-# LANGUAGE DefaultSignatures #-}
+{-# LANGUAGE DerivingStrategies #-}
+{-# LANGUAGE GeneralizedNewtypeDeriving #-}
+{-# LANGUAGE StandaloneDeriving #-}
+
+-- | The element types that the kernels know.
+module Pinfold.Vector.Kernels.Element
+  ( Element (..)
+  , IntegralElement
+  , ElementType
+  ) where
+
+import Data.Int (Int16, Int32, Int64, Int8)
+import Data.Word (Word16, Word32, Word64, Word8)
+import Foreign.C.Types
+import Foreign.Storable (Storable)
+import GHC.Float (castDoubleToWord64, castFloatToWord32, castWord32ToFloat, castWord64ToDouble)
+
+-- | src/kernels/element.rs has the same list in the same order.
+data ElementType = U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 | F32 | F64
+  deriving stock (Enum)
+
+-- | Integers of a fixed size, 'Float', 'Double', and their C counterparts. A newtype over one of
+-- them can derive this class.
+class Storable a => Element a where
+  -- | Ignores its argument.
+  elementType :: a -> ElementType
+
+  -- | An element crosses to Rust and back in the low bytes of a word.
+  toBits :: a -> Word64
+  default toBits :: Integral a => a -> Word64
+  toBits = fromIntegral
+
+  fromBits :: Word64 -> a
+  default fromBits :: Integral a => Word64 -> a
+  fromBits = fromIntegral
+
+-- | The elements that have bitwise kernels.
+class Element a => IntegralElement a
+
+instance Element Word8 where elementType _ = U8
+instance Element Word16 where elementType _ = U16
+instance Element Word32 where elementType _ = U32
+instance Element Word64 where elementType _ = U64
+instance Element Word where elementType _ = U64
+instance Element Int8 where elementType _ = I8
+instance Element Int16 where elementType _ = I16
+instance Element Int32 where elementType _ = I32
+instance Element Int64 where elementType _ = I64
+instance Element Int where elementType _ = I64
+
+instance Element Float where
+  elementType _ = F32
+  toBits = fromIntegral . castFloatToWord32
+  fromBits = castWord32ToFloat . fromIntegral
+
+instance Element Double where
+  elementType _ = F64
+  toBits = castDoubleToWord64
+  fromBits = castWord64ToDouble
+
+deriving newtype instance Element CFloat
+deriving newtype instance Element CDouble
+deriving newtype instance Element CChar
+deriving newtype instance Element CUChar
+deriving newtype instance Element CShort
+deriving newtype instance Element CUShort
+deriving newtype instance Element CInt
+deriving newtype instance Element CUInt
+deriving newtype instance Element CLong
+deriving newtype instance Element CULong
+
+instance IntegralElement Word8
+instance IntegralElement Word16
+instance IntegralElement Word32
+instance IntegralElement Word64
+instance IntegralElement Word
+instance IntegralElement Int8
+instance IntegralElement Int16
+instance IntegralElement Int32
+instance IntegralElement Int64
+instance IntegralElement Int
+instance IntegralElement CChar
+instance IntegralElement CUChar
+instance IntegralElement CShort
+instance IntegralElement CUShort
+instance IntegralElement CInt
+instance IntegralElement CUInt
+instance IntegralElement CLong
+instance IntegralElement CULong

@@ -1,0 +1,6 @@
+module Main (main) where
+
+import Harness (runTests)
+import Suite (tests)
+
+main = runTests tests
