@@ -80,14 +80,15 @@ afterNextCollection action = unnamedWitness >>= newKey >>= (`onDeath` action)
 -- The contents stay a thunk until someone adds or runs a finalizer. They then become variables of
 -- this pointer's own, so that its finalizers are not its neighbours'.
 keyedPointer :: MutVar# RealWorld Witness -> Addr# -> ForeignPtr a
-keyedPointer key address = ForeignPtr address (contents key address)
+keyedPointer key address = ForeignPtr address (contents key)
 {-# INLINE keyedPointer #-}
 
 -- | 'MallocPtr' is the one constructor that takes finalizers and keeps a second object alive; base
--- never reads its array. The address stops the optimiser from sharing one call between pointers.
-contents :: MutVar# RealWorld Witness -> Addr# -> ForeignPtrContents
-contents key address = unsafePerformIO $ do
-  IORef (STRef own) <- newIORef (Key key, Ptr address)
+-- never reads its array. Each pointer's key comes from an action of its own, so the optimiser
+-- cannot share one call between two.
+contents :: MutVar# RealWorld Witness -> ForeignPtrContents
+contents key = unsafePerformIO $ do
+  IORef (STRef own) <- newIORef (Key key)
   MallocPtr (unsafeCoerce# own) <$> newIORef NoFinalizers
 {-# NOINLINE contents #-}
 

@@ -1,0 +1,114 @@
+-- | Memory is never reused while Haskell can reach it, whatever the runtime is doing.
+module Safety (scenarios) where
+
+import Control.Concurrent
+import Control.Exception
+import Control.Monad
+import Data.IORef
+import GHC.Conc
+import Harness
+import Pinfold
+import System.Exit
+import System.IO.Unsafe (unsafeDupablePerformIO)
+import System.Mem
+import System.Mem.StableName
+import System.Posix.Process
+import System.Timeout (timeout)
+
+scenarios :: [(String, IO ())]
+scenarios =
+  [ ("growing", growing)
+  , ("mixed-lifetimes", inParallel 4 (mixedLifetimes 30000))
+  , ("finalizers", finalizers)
+  , ("exceptions", exceptionStorm)
+  , ("sparks", sparks)
+  , ("stm", transactions)
+  , ("capabilities", changingCapabilities)
+  , ("moving-table", movingNameTable)
+  , ("fork", forking)
+  ]
+
+growing = forM [0 .. 600] (\n -> marked Aligned (n * n `quot` 4) n <* when (n `mod` 50 == 0) performMinorGC) >>= mapM_ intact
+
+-- | Keeps some buffers for a moment, some for a few collections, and some to the end.
+mixedLifetimes :: Int -> Int -> IO ()
+mixedLifetimes count seed = foldM step ([], []) (take count (randoms seed)) >>= \(recent, old) -> mapM_ intact (recent ++ old)
+  where
+    step (recent, old) random = do
+      buffer <- anyBuffer random
+      case random `quot` 1000 `mod` 1000 of
+        0 -> (,) [] old <$ mapM_ intact recent
+        1 -> pure (recent, buffer : old)
+        n | n < 100 -> pure (buffer : recent, old)
+        _ -> (recent, old) <$ intact buffer
+
+-- | Each buffer is reachable only from a finalizer, which reads it, keeps it or passes it on.
+finalizers = do
+  (kept, damaged) <- (,) <$> newIORef [] <*> newIORef False
+  let change ref f = atomicModifyIORef' ref (\x -> (f x, ()))
+      entrust buffer random = do
+        owner <- newIORef ()
+        _ <- mkWeakIORef owner $ do
+          isIntact buffer >>= \good -> unless good (writeIORef damaged True)
+          case random `mod` 8 of
+            0 -> change kept (buffer :)
+            n | n < 4 -> void (entrust buffer (random `quot` 8 + 5))
+            _ -> pure ()
+        pure owner
+  inParallel 4 $ \thread -> forM_ [1 .. 6] $ \batch -> do
+    owners <- forM (take 500 (randoms (thread * 100 + batch))) $ \random -> anyBuffer random >>= (`entrust` (random `quot` 64))
+    -- Half the time the owners grow old first.
+    when (even batch) (replicateM_ 3 (performMinorGC >> churn 10) >> mapM_ readIORef owners)
+    churn 2000 >> performMajorGC
+  replicateM_ 12 (performMajorGC >> yield >> churn 2000)
+  readIORef kept >>= \saved -> check (not (null saved)) >> mapM_ intact saved
+  readIORef damaged >>= check . not
+
+exceptionStorm = inParallel 3 $ \thread -> forM_ (take 40 (randoms thread)) $ \random -> do
+  kept <- anyBuffer random
+  failure <- newEmptyMVar
+  victim <- forkIO (handle (\(ErrorCall text) -> putMVar failure text) (forever (mixedLifetimes 1000 random >> yield)))
+  _ <- timeout (random `mod` 500) (mixedLifetimes 3000 random >> when (random `mod` 16 == 0) (trim Aligned))
+  killThread victim
+  tryTakeMVar failure >>= mapM_ error
+  intact kept
+
+-- | Threads race to force the same thunks, and the runtime abandons the losers part-way.
+sparks = forM_ [1 .. 10] $ \seed -> do
+  let buffers = map (unsafeDupablePerformIO . anyBuffer) (take 3000 (randoms seed))
+  _ <- evaluate (foldr par () buffers)
+  inParallel 4 (const (mapM_ intact buffers))
+
+-- | The runtime aborts an invalid transaction at any point, even with exceptions masked.
+transactions = do
+  shared <- newTVarIO []
+  inParallel 4 $ \thread -> forM_ (take 150 (randoms thread)) $ \random -> do
+    before <- atomically $ do
+      before <- readTVar shared
+      made <- unsafeIOToSTM (mapM anyBuffer (take 30 (randoms random)) <* when (random `mod` 4 == 0) yield)
+      before <$ writeTVar shared made
+    mapM_ intact before
+
+changingCapabilities = when rtsSupportsBoundThreads $ do
+  original <- getNumCapabilities
+  inParallel 4 $ \thread ->
+    if thread == 1
+      then forM_ (take 20 (randoms 1)) $ \random -> setNumCapabilities (1 + random `mod` 6) >> threadDelay 2000
+      else mixedLifetimes 20000 thread
+  setNumCapabilities original
+
+-- | Another thread's names make the runtime reallocate the table that the core reads.
+movingNameTable = inParallel 3 $ \thread ->
+  if thread == 1
+    then replicateM 20000 (newIORef () >>= \ref -> (,) ref <$> makeStableName ref) >>= check . all ((> 0) . hashStableName . snd)
+    else mixedLifetimes 15000 thread
+
+forking = do
+  inherited <- mapM anyBuffer (take 300 (randoms 3))
+  inParallel 2 $ \thread ->
+    if thread == 1
+      then mixedLifetimes 10000 thread
+      else replicateM_ 3 $ do
+        child <- forkProcess (mixedLifetimes 3000 4 >> trim Aligned >> mapM_ intact inherited >> exitImmediately ExitSuccess)
+        eventually $ getProcessStatus False False child >>= maybe (pure False) (\status -> True <$ check (status == Exited ExitSuccess))
+  mapM_ intact inherited
