@@ -23,9 +23,10 @@ scenarios =
   , ("exceptions", exceptionStorm)
   , ("sparks", sparks)
   , ("stm", transactions)
+  , -- GHC 9.0's debug runtime crashes in its own event log if it forks after gaining capabilities.
+    ("fork", forking)
   , ("capabilities", changingCapabilities)
   , ("moving-table", movingNameTable)
-  , ("fork", forking)
   ]
 
 growing = forM [0 .. 600] (\n -> marked Aligned (n * n `quot` 4) n <* when (n `mod` 50 == 0) performMinorGC) >>= mapM_ intact
@@ -110,5 +111,5 @@ forking = do
       then mixedLifetimes 10000 thread
       else replicateM_ 3 $ do
         child <- forkProcess (mixedLifetimes 3000 4 >> trim Aligned >> mapM_ intact inherited >> exitImmediately ExitSuccess)
-        eventually $ getProcessStatus False False child >>= maybe (pure False) (\status -> True <$ check (status == Exited ExitSuccess))
+        eventually $ getProcessStatus False False child >>= maybe (pure False) (\status -> True <$ unless (status == Exited ExitSuccess) (error (show status)))
   mapM_ intact inherited
