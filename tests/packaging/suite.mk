@@ -1,6 +1,6 @@
 # Each way to get pinfold, tried from outside the checkout.
-TESTS += install one-core
-SLOW_TESTS += cabal-sdist cabal-git ghc-9.6
+TESTS += install one-core hmatrix
+SLOW_TESTS += cargo-routes cabal-sdist cabal-git ghc-9.6
 PACKAGING := tests/packaging
 
 test-install: all
@@ -16,7 +16,7 @@ test-cabal-sdist test-cabal-git: test-cabal-%: haskell-tools
 	$(PACKAGING)/cabal.sh $* $(CABAL)
 
 test-ghc-9.6:
-	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-one-core test-cabal-sdist test-cabal-git
+	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-one-core test-hmatrix test-cabal-sdist test-cabal-git
 
 # A Haskell program and a C library built on libpinfold.so must share one core, however they meet.
 ONE_CORE := $(BUILD)/$(PACKAGING)/one-core
