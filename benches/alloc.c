@@ -2,7 +2,7 @@
  *
  * usage: alloc [usual|odd] [PATTERN]
  * Each allocator runs in a process of its own; the peers are preloaded and called as aligned_alloc
- * and free. A figure is the best of several timed rounds, in ns for one allocation and one free. */
+ * and free. They take turns at each cell, and a figure is the median of five rounds. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <math.h>
@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -93,80 +94,97 @@ INLINE void run_steps(bool ours, enum pattern pattern, size_t size, size_t align
   }
 }
 
-static double time_cell(bool ours, enum pattern pattern, size_t size, size_t align, size_t live_count) {
+struct cell { enum pattern pattern; size_t size, align, live; };
+
+/* Nanoseconds for a step, over 5 ms after as long a warm-up. */
+static double time_round(bool ours, struct cell cell) {
   pthread_t freer;
   stopping = false;
-  if (pattern == REMOTE && pthread_create(&freer, NULL, free_batches, ours ? &ring : NULL)) abort();
-  double best = INFINITY, began = now();
-  for (int round = 0; round < ROUNDS && (round < 2 || now() - began < 5e7); round++) {
-    double spent = 0, count = 0;
-    for (double start = now(); now() - start < 6e6; count += STEPS) {
+  if (cell.pattern == REMOTE && pthread_create(&freer, NULL, free_batches, ours ? &ring : NULL)) abort();
+  double spent = 0, count = 0;
+  for (int pass = 0; pass < 2; pass++) {
+    spent = count = 0;
+    for (double start = now(); now() - start < 5e6; count += STEPS) {
       /* Fresh sizes each time, so that neither caches nor branch predictors learn them. */
-      for (size_t i = 0; i < STEPS; i++) steps[i].size = 1 + below(size), steps[i].place = below(live_count);
+      for (size_t i = 0; i < STEPS; i++) steps[i].size = 1 + below(cell.size), steps[i].place = below(cell.live);
       double before = now();
-      ours ? run_steps(true, pattern, size, align) : run_steps(false, pattern, size, align);
+      ours ? run_steps(true, cell.pattern, cell.size, cell.align) : run_steps(false, cell.pattern, cell.size, cell.align);
       spent += now() - before;
     }
-    best = fmin(best, spent / count);
   }
   stopping = true;
-  if (pattern == REMOTE) pthread_join(freer, NULL);
-  for (size_t i = 0; i < live_count; i++) give(ours, live[i]), live[i] = NULL;
-  return best;
+  if (cell.pattern == REMOTE) pthread_join(freer, NULL);
+  for (size_t i = 0; i < cell.live; i++) give(ours, live[i]), live[i] = NULL;
+  return spent / count;
 }
 
-#define EACH_CELL(inputs, only)                                   \
-  for (enum pattern pattern = 0; pattern < PATTERNS; pattern++)   \
-    if (!strcmp(only, "all") || !strcmp(only, pattern_names[pattern])) \
-      for (const size_t *align = inputs->aligns; align < inputs->aligns + 2; align++) \
-        for (const size_t *size = inputs->sizes; size < inputs->sizes + SIZES; size++)
-
-static void measure(size_t allocator, const struct inputs *inputs, const char *only) {
+/* A child answers each cell on its standard input with a time. */
+static int serve(size_t allocator) {
   const char *library = allocators[allocator].library;
-  if (*library && !dlopen(library, RTLD_NOW | RTLD_NOLOAD)) exit(1);
-  EACH_CELL(inputs, only) printf("%f\n", time_cell(allocator == 0, pattern, *size, *align, inputs->live));
+  if (*library && !dlopen(library, RTLD_NOW | RTLD_NOLOAD)) return 1;
+  for (struct cell cell; read(STDIN_FILENO, &cell, sizeof cell) == sizeof cell;) {
+    double time = time_round(allocator == 0, cell);
+    if (write(STDIN_FILENO, &time, sizeof time) != sizeof time) return 1;
+  }
+  return 0;
+}
+
+static int start_child(size_t allocator) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) abort();
+  if (fork() == 0) {
+    dup2(ends[1], STDIN_FILENO);
+    setenv("LD_PRELOAD", allocators[allocator].library, 1);
+    _exit(execl("/proc/self/exe", "alloc", "serve", (char[]){'0' + allocator, 0}, NULL));
+  }
+  close(ends[1]);
+  return ends[0];
+}
+
+static int ascending(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
+
+/* Prints the cell's row, and gives the best peer's time over ours. */
+static double compare_cell(const int *children, struct cell cell) {
+  double times[COUNT(allocators)][ROUNDS], peer = INFINITY;
+  for (size_t round = 0; round < ROUNDS; round++)
+    for (size_t i = 0; i < COUNT(allocators); i++)
+      if (send(children[i], &cell, sizeof cell, MSG_NOSIGNAL) < 0 || read(children[i], &times[i][round], sizeof(double)) <= 0)
+        fprintf(stderr, "%s did not run\n", allocators[i].name), exit(1);
+  printf("%-7s %5zu %9zu", pattern_names[cell.pattern], cell.align, cell.size);
+  for (size_t i = 0; i < COUNT(allocators); i++) {
+    qsort(times[i], ROUNDS, sizeof(double), ascending);
+    printf(" %9.1f", times[i][ROUNDS / 2]);
+    if (i > 0) peer = fmin(peer, times[i][ROUNDS / 2]);
+  }
+  printf(" %8.2f\n", peer / times[0][ROUNDS / 2]);
+  return peer / times[0][ROUNDS / 2];
 }
 
 static void compare(const struct inputs *inputs, const char *only) {
-  static double times[COUNT(allocators)][PATTERNS * 2 * SIZES];
-  for (size_t allocator = 0; allocator < COUNT(allocators); allocator++) {
-    char command[256];
-    snprintf(command, sizeof command, "LD_PRELOAD=%s exec /proc/%d/exe %s %s %zu", allocators[allocator].library,
-             getpid(), inputs->name, only, allocator);
-    FILE *child = popen(command, "r");
-    for (double *time = times[allocator]; child && fscanf(child, "%lf", time) == 1; time++) continue;
-    if (!child || pclose(child)) fprintf(stderr, "%s did not run\n", allocators[allocator].name), exit(1);
-  }
+  int children[COUNT(allocators)];
   printf("C, %s inputs: ns for an allocation and a free\n%-7s %5s %9s", inputs->name, "pattern", "align", "size");
-  for (size_t allocator = 0; allocator < COUNT(allocators); allocator++) printf(" %9s", allocators[allocator].name);
+  for (size_t i = 0; i < COUNT(allocators); i++) children[i] = start_child(i), printf(" %9s", allocators[i].name);
   printf(" %8s\n", "speed-up");
   double logs[2] = {0}, counts[2] = {0}, worst = INFINITY;
-  size_t cell = 0;
-  EACH_CELL(inputs, only) {
-    double peer = INFINITY;
-    printf("%-7s %5zu %9zu", pattern_names[pattern], *align, *size);
-    for (size_t allocator = 0; allocator < COUNT(allocators); allocator++) {
-      printf(" %9.1f", times[allocator][cell]);
-      if (allocator) peer = fmin(peer, times[allocator][cell]);
+  for (enum pattern pattern = 0; pattern < PATTERNS; pattern++)
+    for (size_t i = 0; i < 2 * SIZES && (!only || !strcmp(only, pattern_names[pattern])); i++) {
+      struct cell cell = {pattern, inputs->sizes[i % SIZES], inputs->aligns[i / SIZES], inputs->live};
+      double ratio = compare_cell(children, cell);
+      logs[cell.size > 256 << 10] += log(ratio), counts[cell.size > 256 << 10]++, worst = fmin(worst, ratio);
     }
-    double ratio = peer / times[0][cell++];
-    printf(" %8.2f\n", ratio);
-    logs[*size > 256 << 10] += log(ratio), counts[*size > 256 << 10]++, worst = fmin(worst, ratio);
-  }
+  for (size_t i = 0; i < COUNT(allocators); i++) close(children[i]);
   printf("speed-up | C, %s inputs, all sizes | best malloc | %.2f | worst %.2f\n", inputs->name,
          exp((logs[0] + logs[1]) / (counts[0] + counts[1])), worst);
   printf("speed-up | C, %s inputs, above 256 KiB | best malloc | %.2f\n\n", inputs->name, exp(logs[1] / counts[1]));
 }
 
 int main(int argc, char **argv) {
-  const char *only = argc > 2 ? argv[2] : "all";
-  bool is_known = !strcmp(only, "all"), ran = false;
-  for (size_t i = 0; i < PATTERNS; i++) is_known |= !strcmp(only, pattern_names[i]);
-  for (const struct inputs *inputs = input_sets; is_known && inputs < input_sets + COUNT(input_sets); inputs++) {
-    if (argc > 1 && strcmp(argv[1], inputs->name)) continue;
-    argc > 3 ? measure(atoi(argv[3]), inputs, only) : compare(inputs, only);
-    ran = true;
-  }
+  if (argc == 3 && !strcmp(argv[1], "serve")) return serve(atoi(argv[2]));
+  const char *only = argc > 2 ? argv[2] : NULL;
+  bool is_known = !only, ran = false;
+  for (size_t i = 0; only && i < PATTERNS; i++) is_known |= !strcmp(only, pattern_names[i]);
+  for (const struct inputs *inputs = input_sets; is_known && inputs < input_sets + COUNT(input_sets); inputs++)
+    if (argc < 2 || !strcmp(argv[1], inputs->name)) compare(inputs, only), ran = true;
   if (!ran) fputs("usage: alloc [usual|odd] [pairs|mixed|remote]\n", stderr);
   return !ran;
 }

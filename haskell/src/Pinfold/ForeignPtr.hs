@@ -1,3 +1,6 @@
+-- 'bump' is inlined here, and needs the optimiser.
+{-# OPTIONS_GHC -O2 #-}
+
 -- | Buffers of any kind and alignment that the garbage collector frees.
 --
 -- As with base's allocator, memory is not reused while any Haskell code can reach it, finalizers

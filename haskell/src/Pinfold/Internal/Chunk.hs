@@ -2,6 +2,8 @@
 {-# LANGUAGE CPP #-}
 {-# LANGUAGE MagicHash #-}
 {-# LANGUAGE UnboxedTuples #-}
+-- Unoptimised code would allocate where it must not.
+{-# OPTIONS_GHC -O2 #-}
 
 -- | Small @Aligned@ buffers share a block: each capability bumps a cursor through its own.
 --
@@ -10,7 +12,9 @@
 -- check. So no lock is needed, and an exception finds the slot whole.
 module Pinfold.Internal.Chunk (bump, shares, startChunk, dropChunks, dropOwnChunk) where
 
+{- Only its macros are wanted, not its C comments.
 #include "DerivedConstants.h"
+-}
 
 import Data.Bits ((.&.), (.|.))
 import GHC.Exts
