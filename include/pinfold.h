@@ -90,6 +90,11 @@ typedef enum pinfold_status {
 typedef struct pinfold_buffer pinfold_buffer;
 
 /**
+ * The runs of physical memory behind a range of a buffer, held where they are.
+ */
+typedef struct pinfold_physical_layout pinfold_physical_layout;
+
+/**
  * What a buffer promises: one of the values below.
  */
 typedef uint32_t pinfold_kind;
@@ -165,6 +170,17 @@ typedef struct pinfold_info {
   pinfold_kind kind;
   size_t reserved[5];
 } pinfold_info;
+
+/**
+ * Bytes that are adjacent in physical memory. Runs come in arrays, so this struct never grows.
+ */
+typedef struct pinfold_physical_run {
+  /**
+   * The physical address of the first byte. It is never 0.
+   */
+  uint64_t address;
+  size_t size;
+} pinfold_physical_run;
 
 /**
  * Ordinary memory, with huge pages behind large buffers.
@@ -429,6 +445,38 @@ enum pinfold_status pinfold_copy(void *to,
                                  const void *from,
                                  size_t size,
                                  struct pinfold_error *error);
+
+/**
+ * The physical address of the byte at `address`, in a PINFOLD_CONTIGUOUS buffer. It holds until
+ * the buffer is freed. The process needs CAP_SYS_ADMIN.
+ */
+enum pinfold_status pinfold_physical_address(const void *address,
+                                             uint64_t *physical,
+                                             struct pinfold_error *error);
+
+/**
+ * The layout of `size` bytes inside any live buffer, for a scatter-gather list. Until it is freed,
+ * the pages are resident and stay at those addresses, and the buffer is not reused even if its
+ * owner frees it. The process needs CAP_SYS_ADMIN.
+ */
+struct pinfold_physical_layout *pinfold_physical_layout_new(const void *data,
+                                                            size_t size,
+                                                            struct pinfold_error *error);
+
+/**
+ * The number of runs, or 0 for a NULL layout.
+ */
+size_t pinfold_physical_layout_count(const struct pinfold_physical_layout *layout);
+
+/**
+ * The runs in the order of the bytes, or NULL for a NULL layout. The array is the layout's.
+ */
+const struct pinfold_physical_run *pinfold_physical_layout_runs(const struct pinfold_physical_layout *layout);
+
+/**
+ * Lets the pages move again. NULL is ignored.
+ */
+void pinfold_physical_layout_free(struct pinfold_physical_layout *layout);
 
 #ifdef __cplusplus
 }  // extern "C"

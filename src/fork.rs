@@ -18,11 +18,13 @@ extern "C" fn prepare() {
     crate::ghc::COLLECTOR.hold();
     handle::prepare_fork();
     pool::fork::prepare();
+    sys::anchor::prepare_fork();
 }
 
 unsafe extern "C" fn finish<const IS_CHILD: bool>() {
     // SAFETY: `prepare` ran before the fork.
     unsafe {
+        sys::anchor::finish_fork(IS_CHILD);
         pool::fork::finish(IS_CHILD);
         handle::finish_fork(IS_CHILD);
         #[cfg(feature = "haskell")]

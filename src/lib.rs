@@ -31,6 +31,7 @@ mod handle;
 mod allocate;
 pub mod cuda;
 mod lookup;
+mod physical;
 mod transfer;
 
 mod api;
@@ -47,5 +48,7 @@ pub use error::{Error, Status};
 pub use kind::Kind;
 pub use layout::{MAX_ALIGN, MAX_SIZE};
 pub use lookup::{Info, Origin, lookup};
+pub use physical::{PhysicalLayout, physical_address};
 pub use pool::Stats;
+pub use sys::pagemap::PhysicalRun;
 pub use transfer::{copy, fill};

@@ -10,6 +10,7 @@ mod control;
 mod cuda;
 pub mod error;
 mod lookup;
+mod physical;
 
 #[cfg(test)]
 mod layout_test;

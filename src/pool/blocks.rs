@@ -273,7 +273,7 @@ impl Blocks {
         else {
             return Ok(None);
         };
-        let base = free.base.get() + (free.base.get().wrapping_neg() & (shape.align - 1));
+        let base = free.start_for(shape.len, shape.align);
         let span = self.spans.take(
             free,
             Extent {

@@ -65,8 +65,7 @@ impl FreeLists {
     /// A short span with room for `len` bytes at `align`, trying up to `patience` of each list.
     #[inline]
     pub fn find(&self, len: usize, align: usize, patience: usize) -> Option<SpanRef> {
-        let fits =
-            |span: &SpanRef| (span.base.get().wrapping_neg() & (align - 1)) + len <= span.len.get();
+        let fits = |span: &SpanRef| span.start_for(len, align) + len <= span.extent().end();
         let mut from = list_for(len);
         loop {
             let list = self.occupied_from(from)?;

@@ -186,7 +186,7 @@ impl Pool {
         let region = self.acquire_unclaimed(len, align)?;
         let usable = match region.extent.len <= room {
             true => map::cover(region.extent),
-            false => Err(self.limit_reached(size)),
+            false => Err(self.region_over_limit(region.extent.len, size)),
         };
         usable.inspect_err(|_| self.give_back(region))?;
         self.charge(region.extent.len);
@@ -230,6 +230,14 @@ impl Pool {
     fn charge(&self, bytes: usize) {
         let held = self.held.fetch_add(bytes, Relaxed) + bytes;
         self.peak_held.fetch_max(held, Relaxed);
+    }
+
+    fn region_over_limit(&self, len: usize, size: usize) -> Error {
+        let (kind, reached) = (self.kind, self.limit_reached(size));
+        error!(
+            LimitReached,
+            "{kind} memory grows by {len} bytes at a time here: {reached}"
+        )
     }
 
     fn limit_reached(&self, size: usize) -> Error {

@@ -144,6 +144,18 @@ impl Span {
         }
     }
 
+    /// Where `len` bytes at `align` would start in this span, were it long enough.
+    #[inline]
+    pub fn start_for(&self, len: usize, align: usize) -> usize {
+        let start = self.base.get() + (self.base.get().wrapping_neg() & (align - 1));
+        let seam = self.region().region.get().seam;
+        if len <= seam && start ^ (start + len - 1) >= seam {
+            start.next_multiple_of(seam)
+        } else {
+            start
+        }
+    }
+
     #[inline]
     pub fn extent(&self) -> Extent {
         Extent {

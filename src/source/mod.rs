@@ -20,6 +20,8 @@ pub struct Region {
     pub revocable: bool,
     /// The pool has been told that the region no longer keeps its promise.
     pub lost: bool,
+    /// A block no longer than this, a power of two or 0, never crosses a multiple of it.
+    pub seam: usize,
     /// The source's own.
     pub token: usize,
 }
@@ -32,6 +34,7 @@ impl Region {
             zeroed: true,
             revocable: false,
             lost: false,
+            seam: 0,
             token: 0,
         }
     }

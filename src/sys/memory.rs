@@ -48,7 +48,7 @@ pub fn page_size() -> usize {
 }
 
 /// Computes a figure that never changes. A `OnceLock` could be caught half-way by a fork.
-fn remembered(cell: &AtomicUsize, compute: impl FnOnce() -> usize) -> usize {
+pub fn remembered(cell: &AtomicUsize, compute: impl FnOnce() -> usize) -> usize {
     if cell.load(Relaxed) == 0 {
         cell.store(compute(), Relaxed);
     }
@@ -214,6 +214,13 @@ pub unsafe fn unmap(extent: Extent) {
             let _ = discard(extent);
         }
     }
+}
+
+/// Makes unmapped addresses fault for good. It does nothing if any of them is in use.
+pub fn fence(extent: Extent) {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: the call replaces no mapping.
+    unsafe { libc::mmap(extent.as_ptr(), extent.len, libc::PROT_NONE, flags, -1, 0) };
 }
 
 /// # Safety

@@ -1,10 +1,13 @@
 //! Every call to the OS and to the CUDA driver.
 
+pub mod anchor;
 pub mod barrier;
 pub mod cuda;
 pub mod heap;
+pub mod hugetlb;
 pub mod lock;
 pub mod memory;
+pub mod pagemap;
 pub mod populate;
 pub mod thread;
 pub mod worker;
