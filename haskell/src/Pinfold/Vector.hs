@@ -24,6 +24,8 @@ module Pinfold.Vector
     -- * Pointers
   , withPtr
   , withAligned
+  , withOnStream
+  , Stream (..)
 
     -- * Alignment
   , weaken
@@ -53,7 +55,7 @@ import GHC.TypeLits (KnownNat, type (<=))
 
 import Pinfold (Kind (..))
 import Pinfold.Vector.Memory (KnownKind (..), isAligned)
-import Pinfold.Vector.Mutable (newStorable)
+import Pinfold.Vector.Mutable (Stream (..), newStorable)
 import qualified Pinfold.Vector.Mutable as Mutable
 import Pinfold.Vector.Type
 
@@ -85,6 +87,15 @@ withAligned v action
       copy <- M.clone (asMutable v)
       Mutable.withPtr copy action
 {-# INLINE withAligned #-}
+
+-- | /O(1)/. 'withPtr' for an action that queues work on a CUDA stream. The vector may be dropped at
+-- once: its memory is not reused until that work is done.
+--
+-- An 'Aligned' vector that 'fromStorable' left in another allocator's memory cannot be kept so, and
+-- throws before the action runs; 'G.force' it first.
+withOnStream :: Storable a => Stream -> Vector k n a -> (Ptr a -> IO b) -> IO b
+withOnStream stream = Mutable.withOnStream stream . asMutable
+{-# INLINE withOnStream #-}
 
 -- | /O(1)/. Promises less alignment.
 --

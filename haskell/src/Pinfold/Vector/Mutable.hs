@@ -23,6 +23,8 @@ module Pinfold.Vector.Mutable
     -- * Pointers
   , withPtr
   , withAligned
+  , withOnStream
+  , Stream (..)
 
     -- * Alignment
   , weaken
@@ -47,6 +49,7 @@ import GHC.TypeLits (KnownNat, type (<=))
 import System.IO.Unsafe (unsafeDupablePerformIO)
 
 import Pinfold (Kind (..))
+import Pinfold.Cuda (Stream (..), withForeignPtrOnStream)
 import Pinfold.ForeignPtr (callocKindAlignedForeignPtrBytes)
 import Pinfold.Vector.Memory
 import Pinfold.Vector.Type (MVector (..))
@@ -84,6 +87,14 @@ withAligned v action
       copy <- M.clone v
       withPtr copy action `finally` M.unsafeCopy v copy
 {-# INLINE withAligned #-}
+
+-- | /O(1)/. 'withPtr' for an action that queues work on a CUDA stream. The vector may be dropped at
+-- once: its memory is not reused until that work is done.
+withOnStream :: Stream -> IOVector k n a -> (Ptr a -> IO b) -> IO b
+withOnStream stream (MVector (SM.MVector count memory))
+  -- An empty slice can lie just past its buffer, and has nothing to protect.
+  | count == 0 = withForeignPtr memory
+  | otherwise = withForeignPtrOnStream stream memory
 
 -- | /O(1)/. Promises less alignment.
 weaken :: (m <= n) => MVector k n s a -> MVector k m s a
