@@ -39,12 +39,13 @@ template <class T> T *checked(T *made, const pinfold_error *cause) {
 }
 
 /// Room for `count` objects, at `align` or at the type's own alignment if that is stricter.
-template <class T> T *allocate(pinfold_kind kind, std::size_t count, std::size_t align) {
+template <class T> T *allocate(pinfold_kind kind, std::size_t count, std::size_t align, bool zeroed = false) {
   if (count > SIZE_MAX / sizeof(T)) throw std::bad_array_new_length();
   // An alignment that is no power of two goes through as it is, to be refused.
   if (align < alignof(T) && align != 0 && (align & (align - 1)) == 0) align = alignof(T);
   pinfold_error cause;
-  return static_cast<T *>(checked(pinfold_alloc(kind, count * sizeof(T), align, &cause), &cause));
+  void *room = (zeroed ? pinfold_alloc_zeroed : pinfold_alloc)(kind, count * sizeof(T), align, &cause);
+  return static_cast<T *>(checked(room, &cause));
 }
 
 /// Destroys the `count` objects that were built, last first, and frees their room.
@@ -149,9 +150,10 @@ template <class T, class... Args> std::shared_ptr<T> make_shared(pinfold_kind ki
 template <class T>
 std::shared_ptr<T[]> make_shared_array(pinfold_kind kind, std::size_t count, std::size_t align = default_alignment) {
   using Object = typename std::remove_cv<T>::type;
-  // `built` is apart from the objects, so the compiler can turn the loop into one memset.
-  std::size_t built = 0;
-  Object *objects = detail::allocate<Object>(kind, count, align);
+  // Numbers need only zero bytes, which fresh pages already hold.
+  const bool numbers = std::is_arithmetic<Object>::value;
+  Object *objects = detail::allocate<Object>(kind, count, align, numbers);
+  std::size_t built = numbers ? count : 0;
   try {
     for (; built < count; ++built) ::new (static_cast<void *>(objects + built)) Object();
   } catch (...) {

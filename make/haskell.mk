@@ -18,7 +18,7 @@ haskell: haskell-tools
 	$(CABAL) build lib:pinfold
 
 # DIR/Name.hs becomes $(BUILD)/DIR/Name. GHC knows best what is out of date.
-GHC = $(CABAL) exec -- ghc -v0 -O -Wall -Wno-missing-signatures -Werror -threaded -rtsopts \
+GHC = $(CABAL) -v0 exec -- ghc -v0 -O -Wall -Wno-missing-signatures -Werror -threaded -rtsopts \
   -i$(<D) -outputdir $@.objects $< -o $@
 
 $(BUILD)/%: %.hs haskell

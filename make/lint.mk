@@ -10,6 +10,7 @@ lint-format:
 
 lint-clippy:
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	cargo clippy --locked -- -D warnings
 
 lint-haskell:
 	@$(NEED) hlint=hlint
@@ -33,6 +34,7 @@ header: $(BUILD)/pinfold.h
 	cmp -s $< include/pinfold.h || cp $< include/pinfold.h
 
 lint-header: $(BUILD)/pinfold.h
+	@$(NEED) $(CXX)=g++
 	@diff -u include/pinfold.h $< || { echo 'include/pinfold.h is out of date: run `make header`'; exit 1; }
 	$(CC) -std=c99 -pedantic $(WARNINGS) -fsyntax-only include/pinfold.h
 	$(CXX) -std=c++11 -pedantic $(WARNINGS) -fsyntax-only -x c++ include/pinfold.h

@@ -79,6 +79,8 @@ void control_blocks_stay_outside() {
   number.reset();
   CHECK(watcher.expired() && live(PINFOLD_LOCKED) == 0);
 
+  // The block that is reused must be dirty.
+  memset(pinfold::make_shared_array<double>(PINFOLD_ALIGNED, 500, 1024).get(), 0xff, 4000);
   std::shared_ptr<double[]> zeros = pinfold::make_shared_array<double>(PINFOLD_ALIGNED, 500, 1024);
   CHECK(aligned(zeros.get(), 1024) && lookup(zeros.get()).size == 4000 && zeros[0] == 0 && zeros[499] == 0);
   CHECK(aligned(pinfold::make_shared<Wide>(PINFOLD_ALIGNED).get(), alignof(Wide)));

@@ -4,7 +4,8 @@ make_flags=${MAKEFLAGS:-}
 . tests/packaging/common.sh
 
 # Staged, then moved: nothing installed may know where it was meant to go.
-MAKEFLAGS=$make_flags quietly make -C "$checkout" install DESTDIR="$scratch/staged here" PREFIX=/opt/pinfold
+# The PATH is like sudo's, which has no cargo.
+PATH=/usr/bin:/bin MAKEFLAGS=$make_flags quietly make -C "$checkout" install DESTDIR="$scratch/staged here" PREFIX=/opt/pinfold
 mv "staged here/opt/pinfold" prefix
 prefix=$scratch/prefix
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
