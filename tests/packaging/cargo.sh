@@ -30,8 +30,6 @@ uses "beside a cudarc with another CUDA version" \
 
 uses "from a git URL" "pinfold = { git = \"file://$scratch/source\" }"
 
-if [ -d source/src/bin ]; then
-  for_the_tool=$(comm -23 <(crates source --features cli) <(crates user))
-  [ -n "$for_the_tool" ] || fail "a user of the library builds all that the command-line tool needs"
-  echo "ok: a user of the library builds none of:" $for_the_tool
-fi
+expect "the command-line tool needs clap" clap "$(crates source --features cli | grep -x clap)"
+expect "a user of the library builds nothing that only the tool or Haskell needs" "" \
+  "$(crates user | grep -x -e clap -e serde_json -e fearless_simd || true)"
