@@ -92,6 +92,9 @@ unsafe extern "C" fn pinfold_hs_allocate(
     } else {
         (Owner::Library, Item::BLOCK)
     };
+    // Past a page, alignment keeps a block out of the caches. Chunks keep changing size, and each
+    // size would strand its own there.
+    let align = if flags & IS_CHUNK != 0 { size.min(8192) } else { align };
     let allocate = || -> Result<Option<usize>, Error> {
         let (kind, layout) = (Kind::try_from(kind)?, Layout::new(size, align)?);
         let allocation = if !error.is_null() {
@@ -158,7 +161,7 @@ unsafe extern "C" fn pinfold_hs_watch_handle(
         status(error, || {
             let handle = Handle::clone(&*borrow(buffer).ok_or_else(null_handle)?);
             let bytes = handle.extent().len;
-            let token = handle.into_raw().as_ptr() as usize | Item::HANDLE;
+            let token = handle.made_known()?.into_raw().as_ptr() as usize | Item::HANDLE;
             watch_or_release(root, name, Item { token, bytes }, Kind::Aligned)
         })
     };

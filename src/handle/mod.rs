@@ -113,6 +113,16 @@ impl Handle {
         }
     }
 
+    /// Wraps a handle of another copy of the library, so that this copy can look its memory up.
+    #[cfg(feature = "haskell")]
+    pub fn made_known(self) -> Result<Self, Error> {
+        if self.is_ours() {
+            return Ok(self);
+        }
+        let Extent { base, len } = self.extent();
+        Deleter::with_owner(self, |_, deleter| Self::wrap(base, len, Some(deleter)))
+    }
+
     /// A handle on `size` bytes from `offset`, which keeps the whole buffer alive.
     #[inline]
     pub fn slice(&self, offset: usize, size: usize) -> Result<Self, Error> {

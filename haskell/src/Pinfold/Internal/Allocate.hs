@@ -28,9 +28,9 @@ allocateCollected !contents !kind !size !align = do
   chunk <- prepare kind
   isShared <- if kind == Aligned then shares chunk size align else pure False
   if isShared
-    then quickly chunk 64 isChunk (inChunk chunk) $
+    then quickly chunk 1 isChunk (inChunk chunk) $
       -- When memory is short, the buffer alone may still fit.
-      tryCore (watchedCall c_allocateSafe chunk 64 isChunk) >>= either (const alone) (inChunk chunk)
+      tryCore (watchedCall c_allocateSafe chunk 1 isChunk) >>= either (const alone) (inChunk chunk)
     else alone
   where
     !cKind = toCKind kind
