@@ -19,7 +19,12 @@ fn time_of(step: &mut impl FnMut()) -> f64 {
     }
 }
 
-fn race<A, B>(work: &str, size: usize, mut ours: impl FnMut() -> A, mut peer: impl FnMut() -> B) -> f64 {
+fn race<A, B>(
+    work: &str,
+    size: usize,
+    mut ours: impl FnMut() -> A,
+    mut peer: impl FnMut() -> B,
+) -> f64 {
     let (mut our_time, mut peer_time) = (f64::MAX, f64::MAX);
     for _ in 0..3 {
         our_time = our_time.min(time_of(&mut || drop(black_box(ours()))));
@@ -31,15 +36,31 @@ fn race<A, B>(work: &str, size: usize, mut ours: impl FnMut() -> A, mut peer: im
 }
 
 fn main() {
-    println!("{:<34} {:>9} {:>10} {:>10} {:>8}", "Rust, ns for one step", "size", "pinfold", "std", "speed-up");
+    println!(
+        "{:<34} {:>9} {:>10} {:>10} {:>8}",
+        "Rust, ns for one step", "size", "pinfold", "std", "speed-up"
+    );
     let kind = Kind::Aligned;
     let mut log_ratios = Vec::new();
     for size in [88, 1500, 41_000, 777_777, 12_441_600].map(black_box) {
         let layout = Layout::from_size_align(size, 64).unwrap();
         // SAFETY: the layout is not empty, and the block is freed with it.
         let aligned_pair = || unsafe { dealloc(black_box(alloc(layout)), layout) };
-        log_ratios.push(race("Buffer::new, std::alloc", size, || Buffer::new(kind, size, 64).unwrap(), aligned_pair).ln());
-        race("Buffer::zeroed, vec![0; n]", size, || Buffer::<u8>::zeroed(kind, size, 16).unwrap(), || vec![0u8; size]);
+        log_ratios.push(
+            race(
+                "Buffer::new, std::alloc",
+                size,
+                || Buffer::new(kind, size, 64).unwrap(),
+                aligned_pair,
+            )
+            .ln(),
+        );
+        race(
+            "Buffer::zeroed, vec![0; n]",
+            size,
+            || Buffer::<u8>::zeroed(kind, size, 16).unwrap(),
+            || vec![0u8; size],
+        );
         race(
             "into_shared, Arc::new_uninit_slice",
             size,
@@ -58,7 +79,10 @@ fn main() {
     println!("speed-up | Rust, allocate and drop | std::alloc | {mean:.2}");
 }
 
-fn grown<A: allocator_api2::alloc::Allocator>(mut words: allocator_api2::vec::Vec<u64, A>, size: usize) -> impl Sized {
+fn grown<A: allocator_api2::alloc::Allocator>(
+    mut words: allocator_api2::vec::Vec<u64, A>,
+    size: usize,
+) -> impl Sized {
     (0..size as u64 / 8).for_each(|word| words.push(word));
     words
 }

@@ -94,7 +94,11 @@ unsafe extern "C" fn pinfold_hs_allocate(
     };
     // Past a page, alignment keeps a block out of the caches. Chunks keep changing size, and each
     // size would strand its own there.
-    let align = if flags & IS_CHUNK != 0 { size.min(8192) } else { align };
+    let align = if flags & IS_CHUNK != 0 {
+        size.min(8192)
+    } else {
+        align
+    };
     let allocate = || -> Result<Option<usize>, Error> {
         let (kind, layout) = (Kind::try_from(kind)?, Layout::new(size, align)?);
         let allocation = if !error.is_null() {

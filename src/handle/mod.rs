@@ -116,7 +116,7 @@ impl Handle {
     /// Wraps a handle of another copy of the library, so that this copy can look its memory up.
     #[cfg(feature = "haskell")]
     pub fn made_known(self) -> Result<Self, Error> {
-        if self.is_ours() {
+        if self.backing().is_some() {
             return Ok(self);
         }
         let Extent { base, len } = self.extent();
