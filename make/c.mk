@@ -12,11 +12,15 @@ SHARED_LIB := $(BUILD)/lib/libpinfold.so
 SYSTEM_LIBS := -lpthread -ldl -lm
 LINK_PINFOLD = -L$(BUILD)/lib -lpinfold -Wl,-rpath,$(abspath $(BUILD)/lib)
 
+# Cargo needs these too, to link.
+.PHONY: c-tools
+c-tools:
+	@$(NEED) cc=gcc libc6-dev ld.bfd=binutils
+
 # Cargo runs only after a change, so `sudo make install` works though root has no cargo.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find src)
 
-$(BUILD)/core.o: $(RUST_SOURCES) scripts/core-object.sh
-	@$(NEED) cc=gcc libc6-dev ld.bfd=binutils
+$(BUILD)/core.o: $(RUST_SOURCES) scripts/core-object.sh | c-tools
 	@scripts/core-object.sh $@ $(CARGO_TARGET_DIR) $(CARGO_FLAGS)
 	@touch $@
 

@@ -9,8 +9,8 @@ HASKELL_TEST_LIBRARIES := quickcheck2 vector-algorithms
 
 .PHONY: haskell haskell-tools
 
-haskell-tools:
-	@$(NEED) cabal=cabal-install ghc=ghc cc=gcc libc6-dev ld.bfd=binutils \
+haskell-tools: c-tools
+	@$(NEED) cabal=cabal-install ghc=ghc \
 	  $(if $(DEBIAN_GHC),$(patsubst %,libghc-%-dev,$(HASKELL_LIBRARIES) $(HASKELL_TEST_LIBRARIES)))
 	$(if $(DEBIAN_GHC),,@cabal -v0 info vector >/dev/null 2>&1 || cabal update)
 

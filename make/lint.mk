@@ -8,7 +8,7 @@ lint:
 lint-format:
 	@rustfmt --check --edition 2024 $(shell find $(wildcard src tests benches examples make) -name '*.rs' -not -path '*/target/*')
 
-lint-clippy:
+lint-clippy: c-tools
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	cargo clippy --locked -- -D warnings
 
@@ -21,7 +21,7 @@ CBINDGEN_VERSION := 0.29.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pinfold
 CBINDGEN := $(CACHE)/cbindgen-$(CBINDGEN_VERSION)/bin/cbindgen
 
-$(CBINDGEN):
+$(CBINDGEN): | c-tools
 	cargo install --quiet --locked --debug cbindgen --version $(CBINDGEN_VERSION) --root $(@D)/..
 
 $(BUILD)/pinfold.h: $(CBINDGEN) FORCE
