@@ -89,7 +89,7 @@ pub fn queue(deleter: Deleter, data: usize) {
     queue.expected -= 1;
     queue.queued += 1;
     drop(queue);
-    // Only a forked child can lack the thread, and each later release tries again.
+    // If the thread has left and cannot be had again, each later release or trim tries anew.
     let _ = DELETER.wake();
 }
 
@@ -99,8 +99,10 @@ pub fn is_current_thread() -> bool {
 
 /// Waits for the deleters that are queued now, and gives up on one that is stuck.
 pub fn wait_for_queued() {
-    let queued = QUEUE.lock().queued;
-    if !DELETER.is_current_thread() {
+    let queue = QUEUE.lock();
+    let (queued, finished) = (queue.queued, queue.finished);
+    drop(queue);
+    if queued > finished && !DELETER.is_current_thread() && DELETER.wake().is_ok() {
         wait_while_progressing(|| queued.saturating_sub(QUEUE.lock().finished));
     }
 }

@@ -1,5 +1,6 @@
 //! Counted handles. The count lives on the ordinary heap, never in or beside the data.
 
+mod count;
 pub mod deleters;
 mod wrapped;
 
@@ -11,16 +12,15 @@ use crate::layout::Layout;
 use crate::pool::{self, Hold, Owner};
 use crate::sys::heap;
 use crate::sys::memory::Extent;
+use count::Count;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicUsize, fence};
 
 /// All that another copy of the library in this process needs to use one of our handles.
 /// A Haskell program and a C library beside it can each have a copy, so this layout is fixed.
 #[repr(C)]
 pub struct Header {
-    count: AtomicUsize,
+    count: Count,
     data: usize,
     size: usize,
     /// The handle that a slice keeps alive. It is never itself a slice.
@@ -56,7 +56,7 @@ impl Handle {
     #[inline]
     fn new(extent: Extent, whole: Option<Handle>, backing: Backing) -> Result<Self, Error> {
         let header = Header {
-            count: AtomicUsize::new(1),
+            count: Count::one(),
             data: extent.base,
             size: extent.len,
             whole,
@@ -183,7 +183,7 @@ impl Handle {
 impl Clone for Handle {
     #[inline]
     fn clone(&self) -> Self {
-        self.header().count.fetch_add(1, Relaxed);
+        self.header().count.retain();
         Self(self.0)
     }
 }
@@ -192,17 +192,10 @@ impl Drop for Handle {
     #[inline]
     fn drop(&mut self) {
         let header = self.header();
-        // A sole owner needs no atomic update, except of wrapped memory, which a lookup can claim.
-        let is_sole = header.count.load(Acquire) == 1 && self.is_unlisted();
-        if !is_sole {
-            // Pairs with the fence of the last release, so that all use comes before the free.
-            if header.count.fetch_sub(1, Release) != 1 {
-                return;
-            }
-            fence(Acquire);
+        if header.count.release(|| self.is_unlisted()) {
+            // SAFETY: that was the last count.
+            unsafe { (header.destroy)(self.0) };
         }
-        // SAFETY: that was the last count.
-        unsafe { (header.destroy)(self.0) };
     }
 }
 

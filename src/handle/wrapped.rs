@@ -7,7 +7,6 @@ use crate::sys::lock::Lock;
 use crate::sys::memory::Extent;
 use std::collections::BTreeSet;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// The bits in the size, the base, and the header's address. Among ranges of like size, only
 /// those that start shortly before an address can hold it.
@@ -78,11 +77,7 @@ fn around(wrapped: &BTreeSet<Key>, address: usize) -> impl Iterator<Item = NonNu
 /// # Safety
 /// The record is in the set, whose lock the caller holds.
 unsafe fn revive(header: NonNull<Header>) -> Option<Handle> {
-    let unless_spent = |count: usize| (count > 0).then(|| count + 1);
     // SAFETY: by the caller's promise.
     let count = &unsafe { header.as_ref() }.count;
-    count
-        .fetch_update(Relaxed, Relaxed, unless_spent)
-        .ok()
-        .map(|_| Handle(header))
+    count.retain_unless_spent().then(|| Handle(header))
 }

@@ -4,14 +4,16 @@ use super::class::{BinId, Class, UNIT};
 use super::hold::Holds;
 use super::map::{self, Entry, Mark};
 use super::misuse;
-use super::slab::Slab;
+use super::slab::SpareSlabs;
 use super::slot::{Block, Keeper, Owner};
-use super::span::{Record, RegionRef, SpanList, SpanRef, State};
+use super::span::{RegionRef, SpanList, SpanRef, State};
 use super::spans::Spans;
+use super::watched::{self, Quarantine};
 use crate::error::Error;
 use crate::kind::Kind;
 use crate::layout::Layout;
 use crate::source::Region;
+use crate::sys::checker;
 use crate::sys::memory::Extent;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, DefaultHasher};
@@ -88,9 +90,11 @@ pub struct Blocks {
     pub spans: Spans,
     /// For each class, the slabs with a free block.
     open_slabs: [SpanList; Class::COUNT],
+    spare_slabs: SpareSlabs,
     /// For each class, whole blocks that pass from one thread's cache to another's.
     shelves: [Vec<Block>; Class::COUNT],
     pub shelved_bytes: usize,
+    pub quarantined: Quarantine,
     /// The held blocks, by address.
     pub holds: HashMap<usize, Holds, BuildHasherDefault<DefaultHasher>>,
     /// The part of the live bytes that no thread's cache counts. It wraps.
@@ -103,8 +107,10 @@ impl Blocks {
             kind,
             spans: Spans::new(),
             open_slabs: [SpanList::EMPTY; Class::COUNT],
+            spare_slabs: SpareSlabs::new(),
             shelves: [const { Vec::new() }; Class::COUNT],
             shelved_bytes: 0,
+            quarantined: Quarantine::new(),
             holds: HashMap::with_hasher(BuildHasherDefault::new()),
             live: 0,
         }
@@ -132,6 +138,9 @@ impl Blocks {
         };
         block.slot().hand_out(block.address, size, owner);
         self.live = self.live.wrapping_add(size);
+        if checker::is_watching() {
+            return Ok(Some(watched::announce(self.kind, block.address, size)));
+        }
         Ok(Some(Allocation {
             address: block.address,
             zeroed,
@@ -142,14 +151,14 @@ impl Blocks {
     #[inline]
     pub fn pop(&mut self, class: Class) -> Option<Block> {
         loop {
-            let block = match self.shelves.get_mut(class.index())?.pop() {
+            let (block, keeper) = match self.shelves.get_mut(class.index())?.pop() {
                 Some(block) => {
                     self.shelved_bytes -= class.size();
-                    block
+                    (block, Keeper::shelf(class))
                 }
-                None => self.pop_from_slab(class)?,
+                None => (self.pop_from_slab(class)?, Keeper::POOL),
             };
-            if self.vouch(block, Keeper::POOL) {
+            if self.vouch(block, keeper) {
                 return Some(block);
             }
         }
@@ -169,12 +178,12 @@ impl Blocks {
     /// Takes back a block that is no longer counted as live.
     #[inline]
     pub fn push(&mut self, class: Class, block: Block) {
-        block.slot().give_to(Keeper::POOL);
         if let Some(shelf) = self.shelves.get_mut(class.index())
             && shelf.len() < 8 * class.cache_depth()
             && self.shelved_bytes + class.size() <= MAX_SHELVED_BYTES
             && shelf.try_reserve(1).is_ok()
         {
+            block.slot().give_to(Keeper::shelf(class));
             shelf.push(block);
             self.shelved_bytes += class.size();
         } else {
@@ -186,12 +195,22 @@ impl Blocks {
     pub fn clear_shelves(&mut self) {
         for class in Class::all() {
             while let Some(block) = self.shelves[class.index()].pop() {
-                if self.vouch(block, Keeper::POOL) {
+                if self.vouch(block, Keeper::shelf(class)) {
                     self.dissolve(block);
                 }
             }
         }
         self.shelved_bytes = 0;
+    }
+
+    /// # Safety
+    /// The caches are closed, and no cache or shelf has a block. See Note [Double frees].
+    pub unsafe fn free_spare_records(&mut self) {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            self.spare_slabs.free_all();
+            self.spans.free_spare_records();
+        }
     }
 
     /// Frees a live block now, or when its holds are dropped. Returns whether `owner` may.
@@ -220,6 +239,9 @@ impl Blocks {
             _ => block.slot().size(),
         };
         self.live = self.live.wrapping_sub(size);
+        if checker::is_watching() {
+            return self.quarantine(block, size);
+        }
         self.push(class, block);
     }
 
@@ -283,7 +305,7 @@ impl Blocks {
         )?;
         span.class.set(shape.class);
         if shape.class.is_in_slabs() {
-            let slab = Slab::new(span.extent(), shape.class).and_then(Record::new);
+            let slab = self.spare_slabs.take(span.extent(), shape.class);
             span.slab.set(Some(
                 slab.inspect_err(|_| self.spans.put(span, State::Cached))?,
             ));
@@ -306,7 +328,8 @@ impl Blocks {
 
     /// Returns a free block to its slab, and an unused slab or a whole span to the free lists.
     #[inline]
-    fn dissolve(&mut self, block: Block) {
+    pub fn dissolve(&mut self, block: Block) {
+        block.slot().give_to(Keeper::POOL);
         let span = self.span_of(block);
         if let Some(slab) = span.slab.get() {
             let open =
@@ -324,14 +347,13 @@ impl Blocks {
         }
         self.enter(span, None);
         if let Some(slab) = span.slab.take() {
-            // SAFETY: all its blocks are back, and the map no longer points to its slots.
-            unsafe { slab.destroy() };
+            self.spare_slabs.put(slab, span.class.get());
         }
         self.spans.put(span, State::Cached);
     }
 
     #[inline]
-    fn span_of(&self, block: Block) -> SpanRef {
+    pub fn span_of(&self, block: Block) -> SpanRef {
         let mark = Mark::at_or_before(block.address).expect("a block's unit is marked");
         // SAFETY: the block is this pool's, whose lock we hold.
         unsafe { mark.span() }

@@ -1,22 +1,15 @@
 //! One thread's stacks of free blocks, and the hot path through them.
-//!
-//! # Note [Borrowing a cache]
-//!
-//! Limits, trim and fork must empty the cache of a thread that may be asleep or at work. The owner
-//! sets `busy` and then reads `open`; a borrower clears `open` and then reads `busy`. Each needs a
-//! fence between its two steps, and the borrower pays for both with `membarrier`. An owner that
-//! finds its cache closed does not wait: it goes to the pool.
 
 use super::blocks::Blocks;
 use super::class::{BinId, Class};
+use super::gate::Gate;
 use super::map::Entry;
 use super::slot::{Block, Keeper, Owner};
 use crate::kind::Kind;
 use crate::sys::thread;
 use std::cell::Cell;
 use std::ops::Deref;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// All threads' stacks together have room for at most this much,
 const TOTAL_BUDGET: usize = 1 << 30;
@@ -56,17 +49,22 @@ impl Bin {
         self.top.get() != self.limit.get()
     }
 
+    #[inline(always)]
+    fn keeper(&self) -> Keeper {
+        Keeper::stack_at(std::ptr::from_ref(self).addr())
+    }
+
     /// # Safety
     /// The stack has room.
     #[inline(always)]
-    unsafe fn push(&self, block: Block, keeper: Keeper) {
+    unsafe fn push(&self, block: Block) {
         let top = self.top.get();
         // SAFETY: `top` is below `limit`, which is inside the array.
         unsafe {
             top.write(block);
             self.top.set(top.add(1));
         }
-        block.slot().give_to(keeper);
+        block.slot().give_to(self.keeper());
     }
 
     #[inline(always)]
@@ -91,9 +89,7 @@ impl Bin {
 /// All zero is a closed, empty cache.
 #[repr(C, align(64))]
 pub struct Cache {
-    pub busy: AtomicBool,
-    pub open: AtomicBool,
-    pub keeper: Cell<Keeper>,
+    pub gate: Gate,
     /// The bytes that the stacks have room for.
     room: Cell<usize>,
     /// How often a stack has been refused its first room.
@@ -115,19 +111,14 @@ impl Entered {
     pub fn own() -> Option<Self> {
         // SAFETY: the word is null or a cache that lives until this thread exits.
         let cache = unsafe { thread::word().cast::<Cache>().as_ref() }?;
-        cache.busy.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        let entered = Self(cache);
-        // Pairs with the borrower's store when it reopens the cache.
-        cache.open.load(Acquire).then_some(entered)
+        cache.gate.enter().then(|| Self(cache))
     }
 }
 
 impl Drop for Entered {
     #[inline(always)]
     fn drop(&mut self) {
-        // Pairs with the borrower's load.
-        self.0.busy.store(false, Release);
+        self.0.gate.leave();
     }
 }
 
@@ -153,7 +144,7 @@ impl Cache {
         let bin = self.bin(id);
         let top = bin.top.get();
         let block = bin.pop()?;
-        if !block.slot().is_with(self.keeper.get()) {
+        if !block.slot().is_with(bin.keeper()) {
             // `refill` drops it; see Note [Double frees].
             bin.top.set(top);
             return None;
@@ -177,7 +168,7 @@ impl Cache {
         }
         bin.add_live(slot.size().wrapping_neg());
         // SAFETY: there is room.
-        unsafe { bin.push(Block::new(address, slot), self.keeper.get()) };
+        unsafe { bin.push(Block::new(address, slot)) };
         true
     }
 
@@ -192,7 +183,7 @@ impl Cache {
         }
         for block in std::iter::from_fn(|| blocks.pop(class)).take(batch.min(bin.capacity())) {
             // SAFETY: the stack was empty, and takes no more than its capacity.
-            unsafe { bin.push(block, self.keeper.get()) };
+            unsafe { bin.push(block) };
         }
     }
 
@@ -260,7 +251,7 @@ impl Cache {
     fn spill(&self, id: BinId, count: usize, blocks: &mut Blocks) {
         let class = id.class();
         for block in std::iter::from_fn(|| self.bin(id).pop()).take(count) {
-            if blocks.vouch(block, self.keeper.get()) {
+            if blocks.vouch(block, self.bin(id).keeper()) {
                 blocks.push(class, block);
             }
         }

@@ -7,7 +7,9 @@ use super::{Owner, Pool, housekeeper, map, threads};
 use crate::error::{Error, Status, error};
 use crate::layout::Layout;
 use crate::source::Region;
+use crate::sys::checker;
 use crate::sys::memory::{self, Extent};
+use crate::sys::thread::Uncancellable;
 use crate::sys::worker::wait_while_progressing;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -32,7 +34,8 @@ impl Pool {
         layout: Layout,
         owner: Owner,
     ) -> Result<Allocation, Error> {
-        let (usual, least) = (Shape::usual(layout), Shape::least(layout));
+        let _uncancellable = Uncancellable::new();
+        let (usual, least) = (self.usual_shape(layout), Shape::least(layout));
         let attempt = |shape| self.carve_or_grow(shape, layout.size(), owner);
         if least.len > self.limit() {
             return Err(self.limit_reached(layout.size()));
@@ -208,10 +211,11 @@ impl Pool {
                 result => break result,
             }
         };
-        set_aside
-            .into_iter()
-            .for_each(|region| self.give_back(region));
-        result
+        for region in set_aside {
+            // SAFETY: the region is this source's, and none of it is handed out.
+            unsafe { self.source().release(region) };
+        }
+        result.inspect(|region| checker::region_added(region.extent))
     }
 
     fn claims(&self, extent: Extent) -> bool {

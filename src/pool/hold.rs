@@ -6,6 +6,7 @@ use super::map::Entry;
 use super::slot::{Block, Keeper};
 use crate::error::Error;
 use crate::kind::Kind;
+use crate::sys::checker;
 
 /// The holds on one block.
 pub struct Holds {
@@ -78,6 +79,10 @@ impl Drop for Hold {
             }
             let block = holds.block;
             blocks.holds.remove(&self.address);
+            if checker::is_watching() && blocks.holds.is_empty() {
+                // The table points into the middle of its memory, which Memcheck calls a leak.
+                blocks.holds.shrink_to_fit();
+            }
             if block.slot().is_with(Keeper::HOLDS) {
                 let entry = Entry::at(block.address).expect("a held block is in the map");
                 blocks.retire(entry.bin().class(), block);

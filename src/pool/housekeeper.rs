@@ -91,9 +91,11 @@ impl Clock {
     /// A program that leaves pinfold alone is left alone, once all that can go back has gone.
     fn pause(&mut self, now: Instant) -> Option<Duration> {
         let slowest = Pool::all()
+            .filter(|pool| pool.held.load(Relaxed) > 0)
             .map(|pool| pool.source().policy().idle_seconds)
             .max();
-        if Some(self.quiet_ticks / 3) >= slowest {
+        // While `ACTIVE` is set, nothing would wake the thread again.
+        if !ACTIVE.load(Relaxed) && Some(self.quiet_ticks / 3) >= slowest {
             (self.next_tick, self.quiet_ticks) = (None, 0);
         }
         Some(self.next_tick? - now)

@@ -11,6 +11,7 @@ mod cache;
 mod class;
 pub mod fork;
 mod free_lists;
+mod gate;
 mod growth;
 mod hold;
 pub mod housekeeper;
@@ -22,6 +23,7 @@ mod slot;
 mod span;
 mod spans;
 mod threads;
+mod watched;
 
 pub use blocks::{Allocation, Found};
 pub use hold::Hold;
@@ -31,8 +33,9 @@ use crate::error::Error;
 use crate::kind::Kind;
 use crate::layout::Layout;
 use crate::source::{self, Source};
+use crate::sys::Errno;
 use crate::sys::lock::Lock;
-use blocks::{Blocks, Shape};
+use blocks::Blocks;
 use cache::Entered;
 use class::{BinId, Class};
 use map::{Entry, Mark};
@@ -93,6 +96,7 @@ pub fn free(address: usize, owner: Owner) {
 #[inline(never)]
 #[allow(improper_ctypes_definitions)]
 extern "C" fn free_uncached(address: usize, owner: Owner) {
+    let errno = Errno::last();
     // A panic has been printed, and a free has nobody to return it to.
     let _ = std::panic::catch_unwind(|| {
         let is_freed = Entry::at(address)
@@ -101,6 +105,8 @@ extern "C" fn free_uncached(address: usize, owner: Owner) {
             misuse::invalid_free(address, find(address));
         }
     });
+    // As `free` does, so that it can be called between a failure and its report.
+    errno.restore();
 }
 
 /// The live block that holds `address`.
@@ -152,7 +158,7 @@ impl Pool {
     #[inline]
     pub fn allocate_held(&self, layout: Layout, owner: Owner) -> Result<Option<Allocation>, Error> {
         threads::ensure_cache();
-        let shape = Shape::usual(layout);
+        let shape = self.usual_shape(layout);
         let cache = Entered::own().filter(|_| shape.class != Class::UNCACHED);
         let bin = BinId::new(self.kind, shape.class);
         // Size 0 always misses.

@@ -3,8 +3,8 @@
 use super::span::{RegionRef, SpanRef, State};
 use super::{Pool, housekeeper, threads};
 use crate::source::{Region, Vacated};
-use crate::sys::memory;
 use crate::sys::worker::{Worker, wait_while_progressing};
+use crate::sys::{checker, memory};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Releases that can wait for a device have a thread to themselves.
@@ -25,7 +25,7 @@ impl Pool {
     }
 
     pub(super) fn trim_now(&self) {
-        threads::drain_all([self], || {});
+        threads::drain_all([self], || self.blocks.lock().shorten_quarantine(0));
         let _source_calls = self.source_calls.lock();
         let cached = self.blocks.lock().spans.cached.bytes();
         self.shrink(cached);
@@ -135,6 +135,7 @@ impl Pool {
 
     /// Releases a region that is in no list.
     pub(super) fn give_back(&self, region: Region) {
+        checker::region_removed(region.extent);
         // SAFETY: the region is this source's, and none of it is handed out.
         unsafe { self.source().release(region) };
     }

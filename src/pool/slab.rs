@@ -3,13 +3,14 @@
 use super::class::{BinId, Class, UNIT};
 use super::map::Entry;
 use super::slot::{Block, Slot};
+use super::span::Record;
 use crate::error::Error;
 use crate::sys::heap;
 use crate::sys::memory::Extent;
 use std::cell::Cell;
 
 pub struct Slab {
-    base: usize,
+    base: Cell<usize>,
     block_size: usize,
     /// One slot stands for this power of two of bytes, so that `free` shifts and does not divide.
     log_stride: u32,
@@ -17,25 +18,35 @@ pub struct Slab {
     /// A stack of the free blocks' offsets. Slabs are shorter than 64 KiB.
     free: Vec<Cell<u16>>,
     free_count: Cell<usize>,
+    next_spare: Cell<Option<Record<Slab>>>,
 }
 
 impl Slab {
-    pub fn new(extent: Extent, class: Class) -> Result<Self, Error> {
+    /// It has no blocks until `start_at`.
+    fn new(len: usize, class: Class) -> Result<Self, Error> {
         let block_size = class.size();
         let log_stride = block_size.min(UNIT).ilog2();
-        let count = extent.len / block_size;
         Ok(Self {
-            base: extent.base,
+            base: Cell::new(0),
             block_size,
             log_stride,
-            slots: heap::collect((0..extent.len >> log_stride).map(|_| Slot::default()))?,
-            free: heap::collect(
-                (0..count)
-                    .rev()
-                    .map(|block| Cell::new((block * block_size) as u16)),
-            )?,
-            free_count: Cell::new(count),
+            slots: heap::collect((0..len >> log_stride).map(|_| Slot::default()))?,
+            free: heap::collect((0..len / block_size).map(|_| Cell::new(0)))?,
+            free_count: Cell::new(0),
+            next_spare: Cell::new(None),
         })
+    }
+
+    fn start_at(&self, base: usize) {
+        self.base.set(base);
+        self.free_count.set(self.free.len());
+        for (block, offset) in self.free.iter().rev().enumerate() {
+            offset.set((block * self.block_size) as u16);
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.slots.len() << self.log_stride
     }
 
     #[inline]
@@ -48,7 +59,7 @@ impl Slab {
     #[inline]
     pub fn push(&self, address: usize) {
         let top = self.free_count.replace(self.free_count.get() + 1);
-        self.free[top].set((address - self.base) as u16);
+        self.free[top].set((address - self.base.get()) as u16);
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -61,15 +72,60 @@ impl Slab {
 
     /// The block around an address inside the slab.
     pub fn block_around(&self, address: usize) -> Block {
-        self.block_at((address - self.base) / self.block_size * self.block_size)
+        self.block_at((address - self.base.get()) / self.block_size * self.block_size)
     }
 
     pub fn entry(&self, unit: usize, bin: BinId) -> Entry {
-        Entry::new(self.block_at(unit - self.base).slot(), bin, self.log_stride)
+        Entry::new(
+            self.block_at(unit - self.base.get()).slot(),
+            bin,
+            self.log_stride,
+        )
     }
 
     #[inline]
     fn block_at(&self, offset: usize) -> Block {
-        Block::new(self.base + offset, &self.slots[offset >> self.log_stride])
+        Block::new(
+            self.base.get() + offset,
+            &self.slots[offset >> self.log_stride],
+        )
+    }
+}
+
+/// For each class, the records of slabs that were dissolved. See Note [Double frees].
+pub struct SpareSlabs([Option<Record<Slab>>; Class::COUNT]);
+
+impl SpareSlabs {
+    pub const fn new() -> Self {
+        Self([None; Class::COUNT])
+    }
+
+    /// A slab that covers `extent`, with all its blocks free.
+    pub fn take(&mut self, extent: Extent, class: Class) -> Result<Record<Slab>, Error> {
+        let first = &mut self.0[class.index()];
+        let slab = match first.filter(|slab| slab.len() == extent.len) {
+            Some(slab) => {
+                *first = slab.next_spare.take();
+                slab
+            }
+            None => Record::new(Slab::new(extent.len, class)?)?,
+        };
+        slab.start_at(extent.base);
+        Ok(slab)
+    }
+
+    pub fn put(&mut self, slab: Record<Slab>, class: Class) {
+        slab.next_spare.set(self.0[class.index()].replace(slab));
+    }
+
+    /// # Safety
+    /// Nothing points to their slots.
+    pub unsafe fn free_all(&mut self) {
+        for first in &mut self.0 {
+            while let Some(slab) = *first {
+                // SAFETY: by the caller's promise.
+                *first = unsafe { slab.destroy() }.next_spare.get();
+            }
+        }
     }
 }

@@ -7,13 +7,20 @@
 //! instant, but costs more than the rest of an allocation and a free together. Instead a free
 //! block's tag names the one place that has it. If two threads both cache a block, the later tag
 //! stands, and the other cache drops its copy when it comes to use it.
+//!
+//! By then the slot may stand for another block. It still exists, because records are freed only
+//! when all caches have been drained. And it cannot name the stack that has the stale copy, because
+//! a block that went there later lies above the copy, and has left first.
 
+use super::class::Class;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const LIVE: u32 = 1;
 /// See [`super::Hold`].
 const HELD: u32 = 2;
+/// Only without `LIVE`, where the bit does not name an owner.
+const SHELVED: u32 = 4;
 const FLAG_BITS: u32 = 4;
 
 /// Who may free a block.
@@ -32,13 +39,25 @@ pub enum Owner {
 pub struct Keeper(u32);
 
 impl Keeper {
+    /// In its slab or the free lists.
     pub const POOL: Keeper = Keeper(0);
     /// Freed, but not to be reused until its holds are dropped.
     pub const HOLDS: Keeper = Keeper(HELD);
 
-    /// The next name for a thread's cache.
-    pub fn next(self) -> Keeper {
-        Keeper(self.0.checked_add(1 << FLAG_BITS).unwrap_or(1 << FLAG_BITS))
+    #[inline]
+    pub fn shelf(class: Class) -> Keeper {
+        Keeper((class.index() as u32) << FLAG_BITS | SHELVED)
+    }
+
+    /// A stack in a thread's cache, which is aligned so that no flag is set.
+    #[inline(always)]
+    pub fn stack_at(address: usize) -> Keeper {
+        Keeper(address as u32)
+    }
+
+    /// Whether stacks within `len` bytes of these two addresses could get the same name.
+    pub fn could_clash(first: usize, second: usize, len: usize) -> bool {
+        (first.wrapping_sub(second) as i32).unsigned_abs() as usize <= len
     }
 }
 

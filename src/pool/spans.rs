@@ -7,7 +7,7 @@ use crate::source::Region;
 use crate::sys::memory::Extent;
 use std::cell::Cell;
 
-const MAX_SPARE_RECORDS: usize = 256;
+const KEPT_SPARE_RECORDS: usize = 256;
 
 pub struct Spans {
     pub cached: FreeLists,
@@ -213,10 +213,17 @@ impl Spans {
 
     #[inline]
     fn recycle(&mut self, span: SpanRef) {
-        if self.spare_count < MAX_SPARE_RECORDS {
-            self.spare.push(span);
-            self.spare_count += 1;
-        } else {
+        self.spare.push(span);
+        self.spare_count += 1;
+    }
+
+    /// # Safety
+    /// Nothing points to the slot of a spare record.
+    pub unsafe fn free_spare_records(&mut self) {
+        while self.spare_count > KEPT_SPARE_RECORDS
+            && let Some(span) = self.spare.pop()
+        {
+            self.spare_count -= 1;
             // SAFETY: the span is in no list and no region.
             unsafe { span.destroy() };
         }

@@ -6,22 +6,18 @@ use super::slot::Keeper;
 use crate::kind::Kind;
 use crate::sys::lock::Lock;
 use crate::sys::thread::{self, ExitHook};
-use crate::sys::{barrier, heap};
+use crate::sys::{barrier, checker};
 use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::c_void;
-use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 pub struct Threads {
     caches: Vec<&'static Cache>,
-    last_keeper: Keeper,
     exit_hook: Option<ExitHook>,
 }
 
 pub static THREADS: Lock<Threads> = Lock::new(Threads {
     caches: Vec::new(),
-    last_keeper: Keeper::POOL,
     exit_hook: None,
 });
 
@@ -38,7 +34,7 @@ fn word_for(cache: &'static Cache) -> *const c_void {
 pub fn ensure_cache() {
     #[cold]
     fn create() {
-        if !barrier::is_available() {
+        if checker::is_watching() || !barrier::is_available() {
             thread::set_word(word_for(&NO_CACHE));
         } else if let Some(cache) = THREADS.try_lock().and_then(|mut threads| threads.enrol()) {
             thread::set_word(word_for(cache));
@@ -66,9 +62,18 @@ impl Threads {
                 .cast::<Cache>()
                 .as_ref()
         }?;
-        self.last_keeper = self.last_keeper.next();
-        cache.keeper.set(self.last_keeper);
-        cache.open.store(true, Relaxed);
+        // Address 0 stands for the pool.
+        let mut taken = self
+            .caches
+            .iter()
+            .map(|&other| word_for(other).addr())
+            .chain([0]);
+        if taken.any(|other| Keeper::could_clash(other, word_for(cache).addr(), size_of::<Cache>()))
+        {
+            // It stays allocated, so that the next attempt gets another address.
+            return None;
+        }
+        cache.gate.open();
         self.caches.push(cache);
         if !exit_hook.arm(word_for(cache)) {
             self.dismiss(|other| std::ptr::eq(other, cache));
@@ -85,8 +90,9 @@ impl Threads {
                 cache.drain(pool.kind, &mut blocks);
                 blocks.live = blocks.live.wrapping_add(cache.live_bytes(pool.kind));
             }
-            // SAFETY: it was allocated as `heap::place` would, and nothing points to it now.
-            unsafe { heap::reclaim(NonNull::from(cache)) };
+            // SAFETY: it was allocated as a box would be, and nothing points to it now.
+            // It is dropped in place, as it may not fit on the thread's stack.
+            drop(unsafe { Box::from_raw(std::ptr::from_ref(cache).cast_mut()) });
         }
     }
 
@@ -104,9 +110,7 @@ impl Threads {
 
     /// Keeps every owner out of its cache until `reopen`. See Note [Borrowing a cache].
     pub fn close(&self) {
-        self.caches
-            .iter()
-            .for_each(|cache| cache.open.store(false, Relaxed));
+        self.caches.iter().for_each(|cache| cache.gate.close());
         let is_alone = self
             .caches
             .iter()
@@ -114,20 +118,17 @@ impl Threads {
         if !is_alone && barrier::fence_all_threads().is_err() {
             // Forbidden since we registered, as by a seccomp filter. Stores reach other cores in
             // far less than this, and a thread that is descheduled has passed a fence.
-            std::thread::sleep(Duration::from_millis(10));
+            thread::sleep(Duration::from_millis(10));
         }
         for cache in &self.caches {
-            // Pairs with the owner's store as it leaves.
-            while cache.busy.load(Acquire) {
-                std::thread::sleep(Duration::from_micros(10));
+            while !cache.gate.is_vacant() {
+                thread::sleep(Duration::from_micros(10));
             }
         }
     }
 
     pub fn reopen(&self) {
-        self.caches
-            .iter()
-            .for_each(|cache| cache.open.store(true, Release));
+        self.caches.iter().for_each(|cache| cache.gate.open());
     }
 
     /// Moves the pool's blocks out of all caches, which are closed, and lets them merge.
@@ -135,7 +136,10 @@ impl Threads {
         for cache in self.caches.iter().filter(|cache| cache.has_room_for_any()) {
             cache.drain(pool.kind, &mut pool.blocks.lock());
         }
-        pool.blocks.lock().clear_shelves();
+        let mut blocks = pool.blocks.lock();
+        blocks.clear_shelves();
+        // SAFETY: all were just emptied.
+        unsafe { blocks.free_spare_records() };
     }
 }
 

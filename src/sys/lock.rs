@@ -21,6 +21,15 @@ impl<T> Lock<T> {
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
+        // ThreadSanitizer cannot see into the standard library, where a contended mutex is taken.
+        #[cfg(sanitized)]
+        loop {
+            match self.try_lock() {
+                Some(guard) => return guard,
+                None => std::thread::yield_now(),
+            }
+        }
+        #[cfg(not(sanitized))]
         self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

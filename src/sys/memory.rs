@@ -1,6 +1,7 @@
 //! Mapping, locking and advising pages.
 
 use super::Errno;
+use super::thread::Uncancellable;
 use crate::error::{Error, error};
 use std::fs::File;
 use std::io::Read;
@@ -75,6 +76,7 @@ pub fn total() -> usize {
 
 /// The number after `label` near the start of a kernel file, read without allocating.
 pub fn read_number(path: &str, label: &str) -> Option<usize> {
+    let _uncancellable = Uncancellable::new();
     let mut text = [0u8; 4096];
     let len = File::open(path).ok()?.read(&mut text).ok()?;
     let (_, rest) = std::str::from_utf8(&text[..len]).ok()?.split_once(label)?;

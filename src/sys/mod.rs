@@ -2,6 +2,7 @@
 
 pub mod anchor;
 pub mod barrier;
+pub mod checker;
 pub mod cuda;
 pub mod heap;
 pub mod hugetlb;
@@ -10,7 +11,11 @@ pub mod memory;
 pub mod pagemap;
 pub mod populate;
 pub mod thread;
+mod wakeup;
 pub mod worker;
+
+/// For the lock-free protocols, each in a file of its own. tests/loom gives them loom's instead.
+pub use std::sync::atomic;
 
 use std::fmt;
 use std::io::{Cursor, Write};
@@ -22,6 +27,7 @@ pub fn report(message: fmt::Arguments<'_>) {
     // An overlong line is cut short.
     let _ = writeln!(line, "pinfold: {message}");
     let len = line.position() as usize;
+    let _uncancellable = thread::Uncancellable::new();
     // SAFETY: the first `len` bytes of the array were just written.
     unsafe { libc::write(libc::STDERR_FILENO, line.get_ref().as_ptr().cast(), len) };
 }
@@ -33,6 +39,11 @@ pub struct Errno(pub i32);
 impl Errno {
     pub fn last() -> Self {
         Self(std::io::Error::last_os_error().raw_os_error().unwrap_or(0))
+    }
+
+    pub fn restore(self) {
+        // SAFETY: the location is this thread's own.
+        unsafe { *libc::__errno_location() = self.0 };
     }
 
     /// Reads the result of a call that returns 0 on success.

@@ -4,7 +4,8 @@
 //! library `thread_local!` calls `__tls_get_addr`, and stable Rust cannot ask for another model.
 
 use std::arch::{asm, global_asm};
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::time::Duration;
 
 global_asm!(
     ".pushsection .tbss.pinfold_thread_word,\"awT\",%nobits",
@@ -77,6 +78,35 @@ impl ExitHook {
         // SAFETY: the key is never deleted.
         unsafe { libc::pthread_setspecific(self.0, argument) == 0 }
     }
+}
+
+/// Puts off `pthread_cancel`, which would unwind through our locks, and which `malloc` never heeds.
+pub struct Uncancellable(c_int);
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+}
+
+impl Uncancellable {
+    pub fn new() -> Self {
+        const PTHREAD_CANCEL_DISABLE: c_int = 1;
+        let mut previous = 0;
+        // SAFETY: `previous` is a valid place for the result.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous) };
+        Self(previous)
+    }
+}
+
+impl Drop for Uncancellable {
+    fn drop(&mut self) {
+        // SAFETY: the result has a valid place.
+        unsafe { pthread_setcancelstate(self.0, &mut 0) };
+    }
+}
+
+pub fn sleep(duration: Duration) {
+    let _uncancellable = Uncancellable::new();
+    std::thread::sleep(duration);
 }
 
 pub type ForkHandler = unsafe extern "C" fn();

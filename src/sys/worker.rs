@@ -1,21 +1,27 @@
 //! Background threads, started on first need.
 
-use super::Errno;
+use super::wakeup::{Action, RUNNING, Wakeup};
+use super::{Errno, checker, thread};
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+/// How long a thread with no work stays. It must go in the end: a process whose `main` has called
+/// `pthread_exit` lasts as long as any thread, and no signal could reach it through ours.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// A thread that does one round of work each time it is woken.
 pub struct Worker {
     name: &'static CStr,
     /// Returns how soon to run again if nobody wakes the thread.
     round: fn() -> Option<Duration>,
-    started: AtomicBool,
+    /// The thread, during a round.
     thread: AtomicUsize,
-    woken: AtomicU32,
+    /// See [`checker::thread_storage`].
+    storage: AtomicUsize,
+    wakeup: Wakeup,
 }
 
 impl Worker {
@@ -23,27 +29,28 @@ impl Worker {
         Self {
             name,
             round,
-            started: AtomicBool::new(false),
             thread: AtomicUsize::new(0),
-            woken: AtomicU32::new(0),
+            storage: AtomicUsize::new(0),
+            wakeup: Wakeup(AtomicU32::new(0)),
         }
     }
 
     /// Has the thread run a round that starts after this call. Never waits for it.
     pub fn wake(&'static self) -> Result<(), Errno> {
-        // Pairs with the swap in `run`, which shows the round what we wrote.
-        if self.woken.swap(1, AcqRel) == 0 {
-            self.futex(libc::FUTEX_WAKE, 1, null());
+        match self.wakeup.request() {
+            Action::Start => self.spawn().inspect_err(|_| self.wakeup.note_no_thread())?,
+            Action::Wake => self.futex(libc::FUTEX_WAKE, 1, null()),
+            Action::Nothing => {}
         }
-        self.start()
+        Ok(())
     }
 
+    /// Shows whether the thread can be had, unless it is there already.
     pub fn start(&'static self) -> Result<(), Errno> {
-        if self.started.load(Relaxed) || self.started.swap(true, Relaxed) {
-            return Ok(());
+        match self.wakeup.has_thread() {
+            true => Ok(()),
+            false => self.wake(),
         }
-        self.spawn()
-            .inspect_err(|_| self.started.store(false, Relaxed))
     }
 
     pub fn is_current_thread(&self) -> bool {
@@ -54,7 +61,7 @@ impl Worker {
     pub fn reset_in_child(&self) {
         if !self.is_current_thread() {
             self.thread.store(0, Relaxed);
-            self.started.store(false, Relaxed);
+            self.wakeup.note_no_thread();
         }
     }
 
@@ -72,6 +79,7 @@ impl Worker {
             if failure != 0 {
                 return Err(Errno(failure));
             }
+            self.storage.store(checker::thread_storage(thread), Relaxed);
             libc::pthread_detach(thread);
         }
         Ok(())
@@ -82,21 +90,22 @@ impl Worker {
         let worker = unsafe { &*worker.cast::<Worker>() };
         // SAFETY: the name ends in NUL.
         unsafe { libc::prctl(libc::PR_SET_NAME, worker.name.as_ptr()) };
-        worker.thread.store(current_thread(), Relaxed);
         loop {
-            worker.woken.swap(0, Acquire);
+            worker.wakeup.begin_round();
+            worker.thread.store(current_thread(), Relaxed);
             // A panic has been printed; the next round may fare better.
             let pause =
                 std::panic::catch_unwind(worker.round).unwrap_or(Some(Duration::from_secs(1)));
-            let pause = pause.map(|pause| libc::timespec {
-                tv_sec: pause.as_secs() as _,
-                tv_nsec: pause.subsec_nanos() as _,
-            });
-            worker.futex(
-                libc::FUTEX_WAIT,
-                0,
-                pause.as_ref().map_or(null(), |pause| pause),
-            );
+            worker.thread.store(0, Relaxed);
+            let timeout = pause.unwrap_or(LINGER);
+            let timeout = libc::timespec {
+                tv_sec: timeout.as_secs() as _,
+                tv_nsec: timeout.subsec_nanos() as _,
+            };
+            worker.futex(libc::FUTEX_WAIT, RUNNING, &timeout);
+            if pause.is_none() && worker.wakeup.try_stop() {
+                return null_mut();
+            }
         }
     }
 
@@ -106,7 +115,7 @@ impl Worker {
         unsafe {
             libc::syscall(
                 libc::SYS_futex,
-                self.woken.as_ptr(),
+                self.wakeup.0.as_ptr(),
                 operation,
                 value,
                 timeout,
@@ -133,6 +142,6 @@ pub fn wait_while_progressing(mut remaining: impl FnMut() -> usize) {
             _ if since.elapsed() > PATIENCE => return,
             _ => {}
         }
-        std::thread::sleep(Duration::from_micros(50).max(since.elapsed() / 8));
+        thread::sleep(Duration::from_micros(50).max(since.elapsed() / 8));
     }
 }
