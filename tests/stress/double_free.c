@@ -1,0 +1,68 @@
+/* Two threads free the same buffers at the same time. See Note [Double frees] in src/pool/slot.rs. */
+#include "stress.h"
+#include <fcntl.h>
+#include <sched.h>
+
+#define BUFFERS 20000
+
+static void *buffers[BUFFERS], *later[2][BUFFERS];
+static size_t count, size;
+static atomic_size_t arrivals;
+
+/* Spins, so that both threads leave at once. */
+static void meet(size_t *meetings) {
+  arrivals++;
+  *meetings += 2;
+  for (size_t spins = 0; arrivals < *meetings; spins++)
+    if (spins > 2000) sched_yield();
+}
+
+static void *free_all_then_allocate(void *own) {
+  void **fresh = own;
+  size_t meetings = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (i % 16 == 0) meet(&meetings);
+    pinfold_free(buffers[i]);
+  }
+  meet(&meetings);
+  /* Whatever stale copies the caches hold come to light now. */
+  for (size_t i = 0; i < count; i++) fresh[i] = must_alloc(PINFOLD_ALIGNED, size, 16);
+  return NULL;
+}
+
+static int by_address(const void *left, const void *right) {
+  uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+  return (a > b) - (a < b);
+}
+
+static void race(void) {
+  size_t refused = stats_of(PINFOLD_ALIGNED).invalid_frees;
+  for (size_t i = 0; i < count; i++) buffers[i] = must_alloc(PINFOLD_ALIGNED, size, 16);
+  arrivals = 0;
+  pthread_t other = start_thread(free_all_then_allocate, later[1]);
+  free_all_then_allocate(later[0]);
+  pthread_join(other, NULL);
+
+  char **all = (char **)later;
+  memmove(all + count, later[1], count * sizeof *all);
+  qsort(all, 2 * count, sizeof *all, by_address);
+  for (size_t i = 0; i < 2 * count; i++) {
+    CHECK(i == 0 || all[i - 1] + size <= all[i]);
+    pinfold_free(all[i]);
+  }
+  check_balanced(PINFOLD_ALIGNED);
+  CHECK(stats_of(PINFOLD_ALIGNED).invalid_frees == refused + count);
+}
+
+int main(void) {
+  static const size_t sizes[] = {16, 1000, 20000, 40000};
+  alarm(PATIENCE_SECONDS);
+  /* Each second free prints a line. Sanitizers report through their exit status too. */
+  if (!getenv("SHOW_ERRORS")) CHECK(dup2(open("/dev/null", O_WRONLY), STDERR_FILENO) >= 0);
+  for (uint64_t round = setting("ROUNDS", 3); round > 0; round--)
+    for (size_t s = 0; s < COUNT(sizes); s++) {
+      size = sizes[s];
+      count = size < 4096 ? BUFFERS : BUFFERS / 4;
+      race();
+    }
+}
