@@ -95,7 +95,7 @@ pub fn await_unlocked(id: usize) {
     let start = Instant::now();
     while home::is_registered(id) {
         housekeeper::collect_finished_work();
-        std::thread::sleep(
+        crate::sys::thread::sleep(
             (start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(10)),
         );
     }

@@ -5,7 +5,7 @@
 
 use super::lock::Lock;
 use super::memory::{self, Extent};
-use super::{Errno, heap};
+use super::{Errno, heap, thread};
 use crate::error::{Error, Status, error};
 use io_uring::IoUring;
 use std::mem::ManuallyDrop;
@@ -50,7 +50,7 @@ impl Anchor {
                 result => return result,
             }
             drop(table);
-            std::thread::sleep(WAIT / 40);
+            thread::sleep(WAIT / 40);
         }
     }
 
