@@ -150,6 +150,90 @@ typedef struct pinfold_stats {
 typedef uint32_t pinfold_cuda_context;
 
 /**
+ * The hugetlb pages of one size.
+ */
+typedef struct pinfold_hugetlb {
+  size_t page_size;
+  /**
+   * How many are reserved.
+   */
+  size_t total_pages;
+  /**
+   * How many of those can still be had.
+   */
+  size_t free_pages;
+} pinfold_hugetlb;
+
+/**
+ * What the OS offers this process.
+ */
+typedef struct pinfold_machine {
+  size_t page_size;
+  /**
+   * 0 if the kernel has none.
+   */
+  size_t transparent_huge_page_size;
+  /**
+   * When page faults use them: "always", "madvise" or "never".
+   */
+  char transparent_huge_page_mode[16];
+  /**
+   * RLIMIT_MEMLOCK in bytes, or SIZE_MAX for none.
+   */
+  size_t lock_limit;
+  /**
+   * Whether a lock beyond the limit fails. With CAP_IPC_LOCK it does not.
+   */
+  bool lock_limit_applies;
+  size_t numa_nodes;
+  /**
+   * How many of `hugetlb` are filled in, from the smallest pages up.
+   */
+  size_t hugetlb_count;
+  struct pinfold_hugetlb hugetlb[8];
+  size_t reserved[32];
+} pinfold_machine;
+
+/**
+ * The CUDA driver.
+ */
+typedef struct pinfold_cuda_driver {
+  /**
+   * The newest driver API that it offers.
+   */
+  int version_major;
+  int version_minor;
+  /**
+   * The devices that this process can see.
+   */
+  int device_count;
+  size_t reserved[6];
+} pinfold_cuda_driver;
+
+/**
+ * A GPU.
+ */
+typedef struct pinfold_cuda_device {
+  char name[256];
+  size_t memory_bytes;
+  int compute_major;
+  int compute_minor;
+  /**
+   * Whether it shares the host's memory, as on a Jetson.
+   */
+  bool integrated;
+  /**
+   * Whether existing memory can be page-locked for it.
+   */
+  bool can_register;
+  /**
+   * Whether CPU atomics are safe on PINFOLD_CUDA_HOST memory. On write-combined memory they never are.
+   */
+  bool atomics_safe;
+  size_t reserved[29];
+} pinfold_cuda_device;
+
+/**
  * Where a buffer came from: one of the values below.
  */
 typedef uint32_t pinfold_origin;
@@ -423,6 +507,36 @@ struct pinfold_buffer *pinfold_buffer_page_lock(void *data,
  */
 enum pinfold_status pinfold_buffer_page_unlock(struct pinfold_buffer *buffer,
                                                struct pinfold_error *error);
+
+/**
+ * Allocates, writes and frees a page of this kind. The error says why that fails and what to
+ * change. A kind that held no memory before holds none afterwards. A CUDA kind starts the driver.
+ */
+enum pinfold_status pinfold_probe(pinfold_kind kind, struct pinfold_error *error);
+
+/**
+ * Whether this process may learn physical addresses. The error names the privilege.
+ */
+enum pinfold_status pinfold_probe_physical_addresses(struct pinfold_error *error);
+
+/**
+ * Reads the machine's present settings.
+ */
+enum pinfold_status pinfold_get_machine(struct pinfold_machine *machine,
+                                        struct pinfold_error *error);
+
+/**
+ * Describes the CUDA driver, or says why it cannot be used. It makes no context.
+ */
+enum pinfold_status pinfold_get_cuda_driver(struct pinfold_cuda_driver *driver,
+                                            struct pinfold_error *error);
+
+/**
+ * Describes the CUDA device with this number, from 0. It makes no context.
+ */
+enum pinfold_status pinfold_get_cuda_device(int ordinal,
+                                            struct pinfold_cuda_device *device,
+                                            struct pinfold_error *error);
 
 /**
  * Finds the live buffer that holds `address`, which may be anywhere inside it. That includes the

@@ -35,6 +35,7 @@ mod physical;
 mod transfer;
 
 mod api;
+pub mod doctor;
 mod ffi;
 
 #[cfg(feature = "haskell")]

@@ -29,13 +29,7 @@ pub unsafe fn clear(error: *mut pinfold_error) {
 /// `error` is null or can be written.
 #[cold]
 unsafe fn set(error: *mut pinfold_error, cause: Error) -> Status {
-    let mut message = [0; MESSAGE_CAPACITY];
-    for (place, byte) in message[..MESSAGE_CAPACITY - 1]
-        .iter_mut()
-        .zip(cause.message().bytes())
-    {
-        *place = byte as c_char;
-    }
+    let message = super::c_text(cause.message());
     if !error.is_null() {
         // SAFETY: by the caller's promise.
         unsafe {

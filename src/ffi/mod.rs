@@ -8,6 +8,7 @@ mod alloc;
 pub mod buffer;
 mod control;
 mod cuda;
+mod doctor;
 pub mod error;
 mod lookup;
 mod physical;
@@ -53,4 +54,10 @@ pub unsafe fn store<T>(place: *mut T, name: &str, value: T) -> Result<(), Error>
     // SAFETY: by the caller's promise.
     unsafe { place.write(value) };
     Ok(())
+}
+
+/// Text that ends in NUL, cut short if it must be.
+fn c_text<const N: usize>(text: &str) -> [std::ffi::c_char; N] {
+    let mut bytes = text.bytes().take(N - 1);
+    std::array::from_fn(|_| bytes.next().unwrap_or(0) as _)
 }

@@ -20,5 +20,18 @@ int main(void) {
   FIELD(pinfold_info, origin), FIELD(pinfold_info, kind);
   SIZE(pinfold_stats), FIELD(pinfold_stats, live_bytes), FIELD(pinfold_stats, held_bytes);
   FIELD(pinfold_stats, peak_held_bytes), FIELD(pinfold_stats, limit_bytes), FIELD(pinfold_stats, invalid_frees);
+  SIZE(pinfold_physical_run), FIELD(pinfold_physical_run, address), FIELD(pinfold_physical_run, size);
+  SIZE(pinfold_hugetlb), FIELD(pinfold_hugetlb, page_size), FIELD(pinfold_hugetlb, total_pages);
+  FIELD(pinfold_hugetlb, free_pages);
+  SIZE(pinfold_machine), FIELD(pinfold_machine, page_size), FIELD(pinfold_machine, transparent_huge_page_size);
+  FIELD(pinfold_machine, transparent_huge_page_mode), FIELD(pinfold_machine, lock_limit);
+  FIELD(pinfold_machine, lock_limit_applies), FIELD(pinfold_machine, numa_nodes);
+  FIELD(pinfold_machine, hugetlb_count), FIELD(pinfold_machine, hugetlb);
+  SIZE(pinfold_cuda_driver), FIELD(pinfold_cuda_driver, version_major), FIELD(pinfold_cuda_driver, version_minor);
+  FIELD(pinfold_cuda_driver, device_count);
+  SIZE(pinfold_cuda_device), FIELD(pinfold_cuda_device, name), FIELD(pinfold_cuda_device, memory_bytes);
+  FIELD(pinfold_cuda_device, compute_major), FIELD(pinfold_cuda_device, compute_minor);
+  FIELD(pinfold_cuda_device, integrated), FIELD(pinfold_cuda_device, can_register);
+  FIELD(pinfold_cuda_device, atomics_safe);
   CHECK(feof(recorded) && fclose(recorded) == 0);
 }

@@ -37,6 +37,15 @@ layout = do
         ++ struct "pinfold_info" infoBytes [("base", infoBaseAt), ("size", infoSizeAt), ("origin", infoOriginAt), ("kind", infoKindAt)]
         ++ struct "pinfold_stats" statsBytes [("live_bytes", liveBytesAt), ("held_bytes", heldBytesAt), ("peak_held_bytes", peakHeldBytesAt)]
         ++ struct "pinfold_stats" statsBytes [("limit_bytes", limitBytesAt), ("invalid_frees", invalidFreesAt)]
+        ++ struct "pinfold_physical_run" runBytes [("address", runAddressAt), ("size", runSizeAt)]
+        ++ struct "pinfold_hugetlb" hugetlbBytes [("page_size", hugetlbPageSizeAt), ("total_pages", totalPagesAt), ("free_pages", freePagesAt)]
+        ++ struct "pinfold_machine" machineBytes [("page_size", pageSizeAt), ("numa_nodes", numaNodesAt), ("hugetlb_count", hugetlbCountAt)]
+        ++ struct "pinfold_machine" machineBytes [("transparent_huge_page_size", transparentSizeAt), ("transparent_huge_page_mode", transparentModeAt)]
+        ++ struct "pinfold_machine" machineBytes [("lock_limit", lockLimitAt), ("lock_limit_applies", lockLimitAppliesAt), ("hugetlb", hugetlbAt)]
+        ++ struct "pinfold_cuda_driver" driverBytes [("version_major", versionMajorAt), ("version_minor", versionMinorAt), ("device_count", deviceCountAt)]
+        ++ struct "pinfold_cuda_device" deviceBytes [("name", deviceNameAt), ("memory_bytes", memoryBytesAt), ("integrated", integratedAt)]
+        ++ struct "pinfold_cuda_device" deviceBytes [("compute_major", computeMajorAt), ("compute_minor", computeMinorAt)]
+        ++ struct "pinfold_cuda_device" deviceBytes [("can_register", canRegisterAt), ("atomics_safe", atomicsSafeAt)]
 
 alignmentAndZeroing = forM_ [Aligned, Locked] $ \kind -> do
   churn 3000
