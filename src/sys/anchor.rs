@@ -187,6 +187,7 @@ fn refusal(extent: Extent, cause: std::io::Error) -> Error {
             Status::Unsupported,
             "close a file or raise the limit with `ulimit -n`",
         ),
+        (libc::EBADF, _) => (Status::Unsupported, "leave pinfold's file descriptors open"),
         (libc::EPERM | libc::EACCES, _) => (
             Status::PermissionDenied,
             "permit it with `sysctl kernel.io_uring_disabled=0` and, in a container, a seccomp profile that \

@@ -63,21 +63,26 @@ static void *churn(void *buffer) {
   return NULL;
 }
 
+static void *allocate_inherited(void *unused) {
+  inherited = memset(must_alloc(PINFOLD_CONTIGUOUS, 1000, 64), 3, 1000);
+  return unused;
+}
+
 int main(void) {
   need_root_and_huge_pages();
-  inherited = memset(must_alloc(PINFOLD_CONTIGUOUS, 1000, 64), 3, 1000);
+  /* The ring must outlive the thread that made it. */
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, allocate_inherited, NULL) == 0 && pthread_join(thread, NULL) == 0);
   void *ordinary = must_alloc(PINFOLD_ALIGNED, MIB, 64);
   CHECK((inherited_layout = pinfold_physical_layout_new(ordinary, MIB, NULL)));
   pinfold_free(must_alloc(PINFOLD_CONTIGUOUS, 1000, 64));
   uint64_t start = one_run(inherited, 1000);
-  size_t held_in_place = registered_bytes();
 
   CHECK(in_child(use_the_library) == 0);
   CHECK(in_child(touch_the_parents_buffer) == -SIGSEGV);
   CHECK(in_child(hold_no_ring) == 0);
-  CHECK(registered_bytes() == held_in_place);
+  CHECK(registered_bytes() == HUGE + MIB);
 
-  pthread_t thread;
   CHECK(pthread_create(&thread, NULL, churn, ordinary) == 0);
   for (int i = 0; i < 100; i++) CHECK(in_child(allocate_afresh) == 0);
   stopping = true;

@@ -1,0 +1,3 @@
+BENCHES += contiguous
+bench-contiguous: $(BUILD)/benches/contiguous
+	@$(RUN_EACH) env $<

@@ -1,0 +1,3 @@
+TESTS += opencl
+test-opencl: $(BUILD)/tests/opencl/sharing
+	@$(RUN_EACH) env $^
