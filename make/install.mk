@@ -2,9 +2,9 @@
 # installation can be moved.
 
 PREFIX ?= /usr/local
-TOOL := $(if $(wildcard src/bin),$(BUILD)/bin/pinfold)
+TOOL := $(BUILD)/bin/pinfold
 
-$(BUILD)/bin/pinfold: $(RUST_SOURCES)
+$(TOOL): $(RUST_SOURCES) | c-tools
 	cargo build --release --locked --features cli --bin pinfold --target-dir $(CARGO_TARGET_DIR) $(CARGO_FLAGS)
 	install -D $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/pinfold $@
 
@@ -24,4 +24,4 @@ install: all
 	install -Dm644 -t "$$destination/lib/pkgconfig" $(BUILD)/install/pinfold.pc
 	install -Dm644 -t "$$destination/lib/cmake/pinfold" $(BUILD)/install/*.cmake
 	install -Dm644 -t "$$destination/share/doc/pinfold" LICENSE-APACHE LICENSE-MIT
-	$(if $(TOOL),install -D -t "$$destination/bin" $(TOOL))
+	install -D -t "$$destination/bin" $(TOOL)

@@ -50,4 +50,6 @@ runs cmake/cpp-static 0
 refusal=$(c++ -fsyntax-only $(pkg-config --cflags pinfold) "$here/c/allocate_shared.cpp" 2>&1 || true)
 expect "allocate_shared on CUDA host memory does not compile" 1 "$(grep -c 'error.*use pinfold::make_shared' <<<"$refusal")"
 
-if [ -d "$checkout/src/bin" ]; then quietly prefix/bin/pinfold doctor; fi
+quietly env -i prefix/bin/pinfold doctor
+grep -q Aligned log
+echo "ok: the command runs"
