@@ -1,4 +1,4 @@
-//! Element types, and the step from a run-time code to a type of line.
+//! Element types, and how one element crosses to Haskell and back.
 
 use fearless_simd::SimdElement;
 
@@ -19,6 +19,10 @@ pub enum Element {
     F64,
 }
 
+impl Element {
+    pub const COUNT: usize = Self::F64 as usize + 1;
+}
+
 /// One element on its way to or from Haskell, in the low bytes.
 pub type Bits = u64;
 
@@ -37,33 +41,3 @@ pub fn from_bits<T: SimdElement>(bits: Bits) -> T {
     // SAFETY: an element is a number of at most 64 bits, and any bit pattern is one.
     unsafe { std::mem::transmute_copy(&bits) }
 }
-
-/// Calls `$function::<S, V>`, where `V` is a line of the element. Wrapping arithmetic ignores the
-/// sign, so `wrapping` lets signed types share the loops of unsigned ones.
-macro_rules! call_for {
-    (bytewise $element:ident, $function:ident $arguments:tt) => {
-        $function::<_, fearless_simd::u8x64<_>> $arguments
-    };
-    (wrapping $($call:tt)*) => {
-        call_for!(
-            [U8|I8 => u8x64, U16|I16 => u16x32, U32|I32 => u32x16, U64|I64 => u64x8,
-             F32 => f32x16, F64 => f64x8]
-            $($call)*
-        )
-    };
-    (ordered $($call:tt)*) => {
-        call_for!(
-            [U8 => u8x64, U16 => u16x32, U32 => u32x16, U64 => u64x8,
-             I8 => i8x64, I16 => i16x32, I32 => i32x16, I64 => i64x8,
-             F32 => f32x16, F64 => f64x8]
-            $($call)*
-        )
-    };
-    ([$($($code:ident)|+ => $line:ident),*] $element:ident, $function:ident $arguments:tt) => {
-        match $element {
-            $($(Element::$code)|+ => $function::<_, fearless_simd::$line<_>> $arguments,)*
-        }
-    };
-}
-
-pub(super) use call_for;

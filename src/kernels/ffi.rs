@@ -1,15 +1,69 @@
 //! The entry points that Haskell calls. They are no part of the C interface.
-//!
-//! # Safety
-//! Each asks what its namesake in [`operations`] asks.
 
+use super::compile::Kernel;
 use super::element::{Bits, Element};
-use super::map::Ranges;
-use super::operations::{self, Operation};
+use super::line::Ranges;
+use super::operations::Operation;
+use super::overlap;
 use fearless_simd::Level;
+use std::sync::OnceLock;
 
+static KERNELS: [[OnceLock<Kernel>; Element::COUNT]; Operation::COUNT] =
+    [const { [const { OnceLock::new() }; _] }; _];
+
+fn slot(operation: Operation, element: Element) -> &'static OnceLock<Kernel> {
+    &KERNELS[operation as usize][element as usize]
+}
+
+/// Runs a kernel whose output, if it has one, overlaps no input.
+///
+/// # Safety
+/// Each pointer that the operation uses is valid for `bytes`, a whole number of elements.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn pinfold_hs_kernel_write(
+pub unsafe extern "C" fn pinfold_hs_kernel(
+    out: *mut u8,
+    x: *const u8,
+    y: *const u8,
+    z: *const u8,
+    bytes: usize,
+    factor: Bits,
+    operation: Operation,
+    element: Element,
+) -> Bits {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match slot(operation, element).get() {
+            Some(kernel) => kernel(out, x, y, z, bytes, factor),
+            None => first_call(out, x, y, z, bytes, factor, operation, element),
+        }
+    }
+}
+
+/// Kept apart, so that every other call is a look-up and a jump.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn first_call(
+    out: *mut u8,
+    x: *const u8,
+    y: *const u8,
+    z: *const u8,
+    bytes: usize,
+    factor: Bits,
+    operation: Operation,
+    element: Element,
+) -> Bits {
+    let kernel = slot(operation, element).get_or_init(|| operation.kernel(element, Level::new()));
+    // SAFETY: as in `pinfold_hs_kernel`.
+    unsafe { kernel(out, x, y, z, bytes, factor) }
+}
+
+/// Runs a kernel whose output may overlap its inputs in any way. Gives false, having written
+/// nothing, when that needed memory and there was none.
+///
+/// # Safety
+/// Each pointer is valid for `bytes`, a whole number of elements.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_hs_kernel_in_place(
     out: *mut u8,
     x: *const u8,
     y: *const u8,
@@ -19,34 +73,26 @@ pub unsafe extern "C" fn pinfold_hs_kernel_write(
     operation: Operation,
     element: Element,
 ) -> bool {
-    let ranges = Ranges {
-        out,
-        x,
-        y,
-        z,
-        bytes,
-    };
-    // SAFETY: the caller's promise.
-    unsafe { operations::write(Level::new(), operation, element, factor, ranges) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn pinfold_hs_kernel_sum(
-    element: Element,
-    x: *const u8,
-    bytes: usize,
-) -> Bits {
-    // SAFETY: the caller's promise.
-    unsafe { operations::sum(Level::new(), element, x, bytes) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn pinfold_hs_kernel_dot(
-    element: Element,
-    x: *const u8,
-    y: *const u8,
-    bytes: usize,
-) -> Bits {
-    // SAFETY: the caller's promise.
-    unsafe { operations::dot(Level::new(), element, x, y, bytes) }
+    // SAFETY: the caller's promise; `overlap::run` leaves only the overlaps that `map` can take.
+    unsafe {
+        overlap::run(
+            Ranges {
+                out,
+                x,
+                y,
+                z,
+                bytes,
+            },
+            move |piece| {
+                let Ranges {
+                    out,
+                    x,
+                    y,
+                    z,
+                    bytes,
+                } = piece;
+                pinfold_hs_kernel(out, x, y, z, bytes, factor, operation, element);
+            },
+        )
+    }
 }

@@ -5,6 +5,16 @@ use fearless_simd::{Simd, SimdBase};
 /// A cache line, and the widest register.
 pub const LINE: usize = 64;
 
+/// What a loop works on. One with fewer than three inputs repeats one.
+#[derive(Clone, Copy)]
+pub struct Ranges {
+    pub out: *mut u8,
+    pub x: *const u8,
+    pub y: *const u8,
+    pub z: *const u8,
+    pub bytes: usize,
+}
+
 /// The line that starts `offset` bytes into `input`.
 ///
 /// # Safety

@@ -1,10 +1,15 @@
 //! SIMD loops for the Haskell vectors. They work on raw ranges and know nothing of the pool.
 //!
 //! Each loop is written once, over lines of 64 bytes, and `fearless_simd` turns a line into the
-//! registers of each instruction set. Everything below a `dispatch!` is `#[inline(always)]`,
+//! registers of each instruction set. Everything that a kernel calls is `#[inline(always)]`,
 //! because only inlined code is compiled for that instruction set.
 
-mod dispatch;
+#![allow(
+    clippy::too_many_arguments,
+    reason = "a struct would travel through memory"
+)]
+
+mod compile;
 mod element;
 mod ffi;
 mod line;

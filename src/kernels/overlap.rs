@@ -1,7 +1,6 @@
 //! Makes a forward loop right for arguments that overlap in any way.
 
-use super::line::LINE;
-use super::map::Ranges;
+use super::line::{LINE, Ranges};
 
 /// The smallest piece worth a call and a copy.
 const MIN_PIECE: usize = 8 << 10;

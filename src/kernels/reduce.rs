@@ -1,7 +1,7 @@
 //! The loop behind sums and dot products.
 
 use super::element::{Bits, to_bits};
-use super::line::{LINE, load, load_element};
+use super::line::{LINE, Ranges, load, load_element};
 use fearless_simd::{Select, Simd, SimdBase, SimdMask};
 
 /// Lines of running totals: enough to hide the latency of a floating-point addition.
@@ -11,13 +11,12 @@ const ROWS: usize = 4;
 /// alone, so a floating total is the same on every CPU and at every address.
 ///
 /// # Safety
-/// Each pointer is readable for `bytes`, a whole number of elements. No alignment is needed.
+/// `x` and `y` are readable for `bytes`, a whole number of elements. No alignment is needed.
 #[inline(always)]
 pub unsafe fn reduce<S: Simd, V: SimdBase<S>>(
     simd: S,
-    x: *const u8,
-    y: *const u8,
-    bytes: usize,
+    Ranges { x, y, bytes, .. }: Ranges,
+    _factor: Bits,
     term: impl Fn(V, V) -> V,
 ) -> Bits {
     let width = size_of::<V::Element>();

@@ -1,8 +1,9 @@
 //! Every kernel against scalar code, on each instruction set that this CPU has.
 
 use super::element::{Bits, Element, from_bits, to_bits};
-use super::map::Ranges;
-use super::operations::{Operation, dot, sum, write};
+use super::line::Ranges;
+use super::operations::Operation;
+use super::overlap;
 use fearless_simd::{Level, Simd, SimdElement};
 
 fn levels() -> Vec<Level> {
@@ -86,6 +87,7 @@ fn model<T: Scalar>(operation: Operation, factor: T, x: T, y: T, z: T) -> T {
         Operation::Max => [x, y][usize::from(x <= y)],
         Operation::Scale => factor.times(x),
         Operation::MulAdd => x.times(y).plus(z),
+        Operation::Sum | Operation::Dot => unreachable!("a total has no output"),
     }
 }
 
@@ -108,8 +110,13 @@ fn check_write<T: Scalar>(operation: Operation, offsets: [usize; 4], bytes: usiz
             z,
             bytes,
         };
+        let kernel = operation.kernel(T::ELEMENT, level);
         // SAFETY: the buffer holds every range.
-        assert!(unsafe { write(level, operation, T::ELEMENT, to_bits(factor), ranges) });
+        assert!(unsafe {
+            overlap::run(ranges, |r| {
+                kernel(r.out, r.x, r.y, r.z, r.bytes, to_bits(factor));
+            })
+        });
         let case = format!("{operation:?} of {bytes} bytes at {offsets:?} on {level:?}");
         assert!(
             canonical(decode::<T>(&after[written.clone()])) == expected,
@@ -123,7 +130,7 @@ fn check_write<T: Scalar>(operation: Operation, offsets: [usize; 4], bytes: usiz
 fn check_writes<T: Scalar>() {
     use Operation::*;
     for operation in [Xor, And, Or, Add, Sub, Mul, Min, Max, Scale, MulAdd] {
-        for bytes in [0, 1, 8, 63, 64, 65, 72, 128, 191, 333] {
+        for bytes in [0, 1, 8, 63, 64, 65, 72, 128, 191, 200, 333] {
             let apart = [3, 400, 801, 1200];
             let in_place = [40, 40, 400, 40];
             let leading = [0, 1, 16, 72];
@@ -164,13 +171,9 @@ fn check_totals<T: Scalar>() {
 fn totals<T: Scalar>(level: Level, x: &[T], y: &[T]) -> [Bits; 2] {
     assert_eq!(x.len(), y.len());
     let (x, y, bytes) = (x.as_ptr().cast(), y.as_ptr().cast(), size_of_val(x));
+    let kernels = [Operation::Sum, Operation::Dot].map(|total| total.kernel(T::ELEMENT, level));
     // SAFETY: both slices have that size.
-    unsafe {
-        [
-            sum(level, T::ELEMENT, x, bytes),
-            dot(level, T::ELEMENT, x, y, bytes),
-        ]
-    }
+    kernels.map(|kernel| unsafe { kernel(std::ptr::null_mut(), x, y, y, bytes, 0) })
 }
 
 #[test]

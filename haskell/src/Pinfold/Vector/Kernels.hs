@@ -52,7 +52,6 @@ module Pinfold.Vector.Kernels
   ) where
 
 import Control.Monad.Primitive (PrimMonad (PrimState), unsafeIOToPrim)
-import qualified Data.Ord as Ord
 import qualified Data.Vector.Generic as G
 import qualified Data.Vector.Generic.Mutable as M
 import qualified Data.Vector.Storable.Mutable as SM
@@ -141,7 +140,7 @@ mulAdd = fresh MulAdd 0
 -- as 64 running totals (32 for 'Double'), which are then added in pairs. So the last bits can differ
 -- from a left fold's, but the order depends on the length alone, never on the CPU or the address.
 sum :: Element a => Vector k n a -> a
-sum x = unsafeDupablePerformIO (total (elements x))
+sum x = unsafeDupablePerformIO (total Sum (elements x) (elements x))
 {-# INLINE sum #-}
 
 -- | The 'sum' of the 'mul', to the bit, with no vector between them.
@@ -149,7 +148,7 @@ sum x = unsafeDupablePerformIO (total (elements x))
 -- >>> K.dot (floats [1, 2, 3]) (floats [4, 5, 6])
 -- 32.0
 dot :: Element a => Vector k n a -> Vector k n a -> a
-dot x y = unsafeDupablePerformIO (totalOfProducts (elements x) (elements y))
+dot x y = unsafeDupablePerformIO (total Dot (elements x) (elements y))
 {-# INLINE dot #-}
 
 -- $inPlace
@@ -218,26 +217,26 @@ mulAddInto = into MulAdd 0
 
 -- | 'sum' of a mutable vector.
 sumM :: (PrimMonad m, Element a) => MVector k n (PrimState m) a -> m a
-sumM x = unsafeIOToPrim (total (toStorable x))
+sumM x = unsafeIOToPrim (total Sum (toStorable x) (toStorable x))
 {-# INLINE sumM #-}
 
 -- | 'dot' of a mutable vector and any other.
 dotM :: (PrimMonad m, Element a, Operand (PrimState m) y) => MVector k n (PrimState m) a -> y a -> m a
-dotM x y = unsafeIOToPrim (totalOfProducts (toStorable x) (elements y))
+dotM x y = unsafeIOToPrim (total Dot (toStorable x) (elements y))
 {-# INLINE dotM #-}
 
 into ::
   (PrimMonad m, Element a, Operand (PrimState m) x, Operand (PrimState m) y, Operand (PrimState m) z) =>
   Operation -> Word64 -> MVector k n (PrimState m) a -> x a -> y a -> z a -> m ()
 into operation factor out x y z =
-  unsafeIOToPrim (write operation factor (toStorable out) (elements x) (elements y) (elements z))
+  unsafeIOToPrim (writeInPlace operation factor (toStorable out) (elements x) (elements y) (elements z))
 {-# INLINE into #-}
 
 fresh ::
   (KnownKind k, KnownNat n, Element a) =>
   Operation -> Word64 -> Vector k n a -> Vector k n a -> Vector k n a -> Vector k n a
 fresh operation factor x y z = unsafeDupablePerformIO $ do
-  out <- M.unsafeNew (G.basicLength x `Ord.min` G.basicLength y `Ord.min` G.basicLength z)
-  into operation factor out x y z
+  out <- M.unsafeNew (G.basicLength x `shortest` G.basicLength y `shortest` G.basicLength z)
+  writeApart operation factor (toStorable out) (elements x) (elements y) (elements z)
   G.unsafeFreeze out
 {-# INLINE fresh #-}

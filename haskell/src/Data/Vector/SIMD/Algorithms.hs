@@ -14,7 +14,7 @@ import System.IO.Unsafe (unsafeDupablePerformIO)
 
 import Data.Vector.SIMD.Alignment (A16, AlignedToAtLeast3)
 import Data.Vector.SIMD.Type (MVector (..), Vector)
-import Pinfold.Vector.Kernels.Call (Operation (Xor), write)
+import Pinfold.Vector.Kernels.Call (Operation (Xor), shortest, writeApart)
 
 -- | /O(n)/. The exclusive or of the elements' bytes, as long as the shorter input. Despite its name it
 -- is safe at any length and offset, and runs on any CPU.
@@ -28,8 +28,8 @@ unsafeXorSSE42 ::
 unsafeXorSSE42 x y = unsafeDupablePerformIO $ do
   left <- G.unsafeThaw x
   right <- G.unsafeThaw y
-  out <- M.unsafeNew (min (M.length left) (M.length right))
-  write Xor 0 (bytes out) (bytes left) (bytes right) (bytes right)
+  out <- M.unsafeNew (shortest (M.length left) (M.length right))
+  writeApart Xor 0 (bytes out) (bytes left) (bytes right) (bytes right)
   G.unsafeFreeze out
 {-# INLINE unsafeXorSSE42 #-}
 

@@ -10,11 +10,12 @@ module Pinfold.Vector.Kernels.Element
   , ElementType
   ) where
 
+import Control.Monad.ST (runST)
 import Data.Int (Int16, Int32, Int64, Int8)
+import Data.Primitive (Prim, newByteArray, readByteArray, writeByteArray)
 import Data.Word (Word16, Word32, Word64, Word8)
 import Foreign.C.Types
 import Foreign.Storable (Storable)
-import GHC.Float (castDoubleToWord64, castFloatToWord32, castWord32ToFloat, castWord64ToDouble)
 
 -- | src/kernels/element.rs has the same list in the same order.
 data ElementType = U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 | F32 | F64
@@ -51,13 +52,21 @@ instance Element Int where elementType _ = I64
 
 instance Element Float where
   elementType _ = F32
-  toBits = fromIntegral . castFloatToWord32
-  fromBits = castWord32ToFloat . fromIntegral
+  toBits = fromIntegral . (reinterpret :: Float -> Word32)
+  fromBits = (reinterpret :: Word32 -> Float) . fromIntegral
 
 instance Element Double where
   elementType _ = F64
-  toBits = castDoubleToWord64
-  fromBits = castWord64ToDouble
+  toBits = reinterpret
+  fromBits = reinterpret
+
+-- | The same bits as another type. The casts in "GHC.Float" are calls, which cost more than this.
+reinterpret :: (Prim a, Prim b) => a -> b
+reinterpret value = runST $ do
+  cell <- newByteArray 8
+  writeByteArray cell 0 value
+  readByteArray cell 0
+{-# INLINE reinterpret #-}
 
 deriving newtype instance Element CFloat
 deriving newtype instance Element CDouble
