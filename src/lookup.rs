@@ -94,7 +94,7 @@ pub fn lookup<T: ?Sized>(address: *const T) -> Result<Info, Error> {
     let address = address.addr();
     if let Some(found) = pool::find(address) {
         // The driver may have taken the pages since anyone last asked.
-        let is_stale = found.region.revocable && loss::notice()?;
+        let is_stale = found.kind.is_cuda() && found.region.revocable && loss::notice()?;
         return Info::of_block(if is_stale {
             pool::find(address).unwrap_or(found)
         } else {

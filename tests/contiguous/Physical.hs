@@ -46,6 +46,8 @@ inChild action = forkProcess (action >> exitSuccess) >>= getProcessStatus True F
 
 twoMiB = 2 * 1024 * 1024 :: Int
 
+dropManyPages = replicateM_ 200 (mallocKindAlignedForeignPtrBytes Contiguous twoMiB 64 :: IO (ForeignPtr ()))
+
 main = do
   user <- getEffectiveUserID
   answers <- sequence [probe Contiguous, probePhysicalAddresses]
@@ -60,6 +62,8 @@ main = do
       setUserID 65534
       allocaKindAlignedBytes Contiguous 100 64 (refused PermissionDenied "CAP_SYS_ADMIN" . physicalAddress)
       probePhysicalAddresses >>= check "the probe" . isLeft
+      -- The collector makes room under the lock limit.
+      dropManyPages
     fromPagemap address >>= check "it stays put" . (== start)
     refused OutOfRange "past the end" (withPhysicalLayout address (twoMiB + 1) pure)
     refused InvalidSize "negative" (withPhysicalLayout address (-1) pure)
@@ -72,6 +76,6 @@ main = do
 
   -- The collector makes room under a limit of four pages.
   setLimit Contiguous (4 * twoMiB)
-  replicateM_ 200 (mallocKindAlignedForeignPtrBytes Contiguous twoMiB 64 :: IO (ForeignPtr ()))
+  dropManyPages
   trim Contiguous
   getStats Contiguous >>= check "at most the vector is left" . (<= twoMiB) . heldBytes

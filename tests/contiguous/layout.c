@@ -106,6 +106,16 @@ static void what_cannot_be_known_is_refused(void) {
   CHECK_ERROR(error, PINFOLD_UNSUPPORTED, "read-only");
   pinfold_buffer_release(buffer);
 
+  /* Whether the kernel holds a file's pages depends on the file system. */
+  FILE *file = tmpfile();
+  CHECK(file && ftruncate(fileno(file), MIB) == 0);
+  data = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
+  CHECK(data != MAP_FAILED && (buffer = pinfold_buffer_wrap(data, MIB, NULL, NULL, NULL)));
+  pinfold_physical_layout *layout = pinfold_physical_layout_new(data, MIB, &error);
+  if (layout) check_layout(layout, data, MIB);
+  if (!layout) CHECK_ERROR(error, PINFOLD_UNSUPPORTED, "map a file");
+  pinfold_physical_layout_free(layout), pinfold_buffer_release(buffer);
+
   size_t too_much = sysconf(_SC_PHYS_PAGES) * PAGE * 2;
   data = mmap(NULL, too_much, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   CHECK(data != MAP_FAILED && (buffer = pinfold_buffer_wrap(data, too_much, NULL, NULL, NULL)));
