@@ -38,7 +38,13 @@ impl Pagemap {
         // The stack is in use, so its page is present.
         let mut entry = [0];
         pagemap.read(entry.as_ptr() as usize, &mut entry)?;
-        frame(entry[0]).map(|_| pagemap)
+        if frame(entry[0])?.is_none() && pagemap.await_frame(entry.as_ptr() as usize).is_err() {
+            return Err(error!(
+                Unsupported,
+                "/proc/self/pagemap does not describe this process; run it outside an emulator or sandbox"
+            ));
+        }
+        Ok(pagemap)
     }
 
     /// The physical address of a byte that is held in place.
@@ -106,8 +112,9 @@ impl Pagemap {
 
     /// An attempt to migrate a held page unmaps it for a moment, and a fault waits for the end of that.
     #[cold]
-    fn await_frame(&self, base: usize) -> Result<u64, Error> {
+    fn await_frame(&self, address: usize) -> Result<u64, Error> {
         let (len, mut entry) = (memory::page_size(), [0]);
+        let base = address / len * len;
         for _ in 0..16 {
             // SAFETY: populating changes no contents.
             let _ = unsafe { memory::advise(Extent { base, len }, libc::MADV_POPULATE_READ) };

@@ -97,7 +97,7 @@ impl Supply {
 
 /// Whether a mapping of pages of `page_size` is one run of physical memory.
 pub fn is_one_run(extent: Extent, page_size: usize) -> Result<bool, Error> {
-    let by_address = Pagemap::open().and_then(|pagemap| pagemap.is_one_run(extent));
+    let by_address = Pagemap::open_privileged().and_then(|pagemap| pagemap.is_one_run(extent));
     match by_address {
         Err(_) if extent.len == page_size => pagemap::is_huge(extent),
         known => known,
