@@ -141,10 +141,11 @@ fn take_transparent(align: usize) -> Result<Mapping, Error> {
     // SAFETY: collapsing changes no contents.
     match unsafe { memory::advise(page.0, libc::MADV_COLLAPSE) } {
         _ if is_one_run(page.0, size)? => Ok(page),
-        Err(Errno(libc::EINVAL)) => Err(error!(
+        // An emulator may report success and do nothing.
+        Ok(()) | Err(Errno(libc::EINVAL)) => Err(error!(
             Unsupported,
             "the kernel gave no transparent huge page; allow them with `echo madvise | sudo tee \
-             /sys/kernel/mm/transparent_hugepage/enabled`, in a process without PR_SET_THP_DISABLE"
+             /sys/kernel/mm/transparent_hugepage/enabled`, in a process that is neither emulated nor under PR_SET_THP_DISABLE"
         )),
         _ => Err(error!(
             OutOfMemory,
