@@ -1,13 +1,28 @@
-# The CUDA tests, on the fake driver. scripts/gpu.sh runs the same programs on a real one.
+# The CUDA tests and examples, on the fake driver. scripts/gpu.sh runs the same programs on a real one.
 include tests/cuda/fake/driver.mk
 
-CUDA_TESTS := $(call programs,tests/cuda/$(or $(ONLY),*).c)
+CUDA_PROGRAMS := $(call programs,tests/cuda/*.c tests/cuda/*.hs examples/cuda/*.c) \
+  $(BUILD)/examples/cuda/RoundTrip $(BUILD)/tests/cuda/cudarc
+CUDA_CHOSEN := $(if $(ONLY),$(filter $(addprefix %/,$(ONLY)),$(CUDA_PROGRAMS)),$(CUDA_PROGRAMS))
 
-$(BUILD)/tests/cuda/%: private CPPFLAGS += -Itests/cuda/include
-$(BUILD)/tests/cuda/%: private LDLIBS += -L$(FAKE_CUDA) -lcuda
-$(CUDA_TESTS): | $(FAKE_DRIVERS)
+# They are linked against the fake driver, and load whichever libcuda.so.1 they find when they run.
+CUDA_FOLDERS := $(BUILD)/tests/cuda/% $(BUILD)/examples/cuda/% $(BUILD)/benches/gpu/%
+$(CUDA_FOLDERS): private CPPFLAGS += -Itests/cuda/include
+$(CUDA_FOLDERS): private LDLIBS += -L$(FAKE_CUDA) -lcuda -lm
+$(CUDA_FOLDERS): private GHC_FLAGS += -iexamples/cuda -optl-L$(FAKE_CUDA) -lcuda
+$(CUDA_PROGRAMS): | $(FAKE_DRIVERS)
 
+# Copies the one program that a cargo command builds to $@.
+CARGO_PROGRAM = mkdir -p $(@D) && cp "$$(cargo $1 --locked --no-run --message-format=json-render-diagnostics | \
+  sed -n '/"kind":\["$(firstword $1)"\]/s/.*"executable":"\([^"]*\)".*/\1/p')" $@
+
+$(BUILD)/tests/cuda/cudarc: FORCE
+	$(call CARGO_PROGRAM,test --all-features --test cudarc)
+
+# cudarc's own types need driver API 11.4, which a TX2 lacks.
 TESTS += cuda
-test-cuda: $(CUDA_TESTS)
-	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_CUDA)' $(CUDA_TESTS)
-	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_TX2)' $(CUDA_TESTS)
+test-cuda: $(CUDA_CHOSEN)
+	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_CUDA)' $(CUDA_CHOSEN)
+	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_TX2)' $(filter-out %/cudarc,$(CUDA_CHOSEN))
+
+include benches/gpu/bundle.mk

@@ -37,6 +37,12 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     return check_device(device);
 }
 
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+    TRY(cuDeviceTotalMem_v2(total, 0));
+    *available = *total;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
     ENTER();
     switch (attribute) {

@@ -63,6 +63,7 @@ enum {
 #define cuEventDestroy cuEventDestroy_v2
 #define cuMemAlloc cuMemAlloc_v2
 #define cuMemFree cuMemFree_v2
+#define cuMemGetInfo cuMemGetInfo_v2
 #define cuMemHostGetDevicePointer cuMemHostGetDevicePointer_v2
 #define cuMemHostRegister cuMemHostRegister_v2
 #define cuMemcpyDtoHAsync cuMemcpyDtoHAsync_v2
@@ -89,6 +90,7 @@ CUresult cuCtxSynchronize(void);
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size);
 CUresult cuMemFree(CUdeviceptr address);
+CUresult cuMemGetInfo(size_t *available, size_t *total);
 CUresult cuMemHostAlloc(void **data, size_t size, unsigned flags);
 CUresult cuMemFreeHost(void *data);
 CUresult cuMemHostRegister(void *data, size_t size, unsigned flags);

@@ -1,0 +1,111 @@
+-- | Pinfold.Cuda, on the fake driver or a real one.
+module Main (main) where
+
+import Control.Concurrent
+import Control.Exception
+import Control.Monad
+import Data.IORef
+import qualified Driver
+import Foreign hiding (void)
+import Pinfold
+import Pinfold.Cuda
+import Pinfold.ForeignPtr
+import System.Exit (die)
+
+size = 65536
+
+check name condition = unless condition (die ("failed: " ++ name))
+
+refused name status action =
+  try action >>= check name . either ((== status) . errorStatus) (const False)
+
+filled :: Kind -> Word8 -> IO (ForeignPtr Word8)
+filled kind byte = do
+  buffer <- mallocKindAlignedForeignPtrBytes kind size 64
+  buffer <$ withForeignPtr buffer (\host -> fillBytes host byte size)
+
+holds :: Ptr Word8 -> Word8 -> IO Bool
+holds device byte = allocaKindAlignedBytes Aligned size 1 $ \host ->
+  copy host device size >> all (== byte) <$> peekArray size host
+
+balanced kind = trim kind >> getStats kind >>= check "all goes back" . (== 0) . heldBytes
+
+-- | The buffer dies while its upload waits, and its like are made and overwritten.
+deadDuringACopy kind stream queue = do
+  device <- Driver.deviceAlloc size
+  gate <- Driver.closeGate stream
+  () <- filled kind 1 >>= queue stream device
+  replicateM_ 3 $ trim kind >> replicateM_ 100 (filled kind 2)
+  Driver.openGate gate
+  Driver.synchronize stream
+  holds device 1 >>= check "the device got what was written"
+  balanced kind
+
+lent, lentAndInterrupted, lentByAnotherThread, copied :: Stream -> Ptr Word8 -> ForeignPtr Word8 -> IO ()
+lent stream device buffer = withForeignPtrOnStream stream buffer (Driver.upload stream device size)
+copied stream device buffer = withForeignPtr buffer $ \host -> copyAsync stream device host size
+lentAndInterrupted stream device buffer =
+  handle (check "the exception passes" . (== ThreadKilled)) . withForeignPtrOnStream stream buffer $ \host ->
+    Driver.upload stream device size host >> myThreadId >>= killThread
+lentByAnotherThread stream device buffer = do
+  done <- newEmptyMVar
+  _ <- forkFinally (withForeignPtrOnStream stream buffer (\host -> Driver.start >> Driver.upload stream device size host)) (putMVar done)
+  takeMVar done >>= either throwIO pure
+
+pipelineUnderALimit stream = do
+  device <- Driver.deviceAlloc (200 * size)
+  setLimit CudaHost (16 * size)
+  forM_ [0 .. 199] $ \i -> filled CudaHost (fromIntegral i) >>= lent stream (device `plusPtr` (i * size))
+  Driver.synchronize stream
+  forM_ [0, 7 .. 199] $ \i -> holds (device `plusPtr` (i * size)) (fromIntegral i) >>= check "each batch arrives"
+  setLimit CudaHost maxBound
+
+questions stream = do
+  device <- Driver.deviceAlloc 256 :: IO (Ptr Word8)
+  lookupAddress (device `plusPtr` 9) >>= check "lookup" . (== Just (Info (castPtr device) 256 CudaDevice))
+  refused "a fill past the end" OutOfRange (fill device 0 257)
+  refused "a negative size" InvalidSize (fill device 0 (-1))
+  refused "an absent device" InvalidArgument (chooseDevice (2 ^ (32 :: Int)) OwnContext)
+  refused "a late choice" InvalidArgument (chooseDevice 0 PrimaryContext)
+  allocaKindAlignedBytes CudaWriteCombined 256 1 $ \host -> do
+    atomicsSafe host >>= check "atomics on write-combined memory" . not
+    fill device 5 256
+    address <- deviceAddress host
+    Driver.upload stream address 256 device >> Driver.synchronize stream
+    peek host >>= check "the device address" . (== 5)
+  ran <- newIORef False
+  onGhcHeap <- mallocForeignPtrBytes 8
+  refused "foreign memory" NotFound (withForeignPtrOnStream stream onGhcHeap (const (writeIORef ran True)))
+  readIORef ran >>= check "the action does not run" . not
+
+inPlace stream = do
+  device <- Driver.deviceAlloc size
+  plain <- mallocForeignPtrBytes size
+  withForeignPtr plain (\host -> fillBytes host 3 size)
+  outcome <- try . withPageLocked plain size $ lent stream device plain
+  case outcome of
+    Left failure | errorStatus failure == Unsupported -> putStrLn "skipped page-locking: it needs a device that can register memory"
+    Left failure -> throwIO failure
+    Right () -> withForeignPtr plain $ \host -> do
+      fillBytes host 4 size
+      holds device 3 >>= check "unlocking waits for the stream"
+      refused "it is unlocked" NotFound (deviceAddress host)
+      pageLock nullFunPtr nullPtr host size >>= lent stream device
+      Driver.synchronize stream
+      holds device 4 >>= check "a page-locked pointer"
+      trim CudaHost
+      refused "the collector unlocks it" NotFound (deviceAddress host)
+
+main = do
+  chooseDevice 0 OwnContext
+  Driver.start
+  stream <- Driver.newStream
+  sequence_
+    [ deadDuringACopy kind on queue
+    | kind <- [CudaHost, CudaWriteCombined]
+    , on <- [stream, defaultStream]
+    , queue <- [lent, copied, lentAndInterrupted, lentByAnotherThread]
+    ]
+  pipelineUnderALimit stream
+  questions stream
+  inPlace stream
