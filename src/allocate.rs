@@ -18,6 +18,20 @@ pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> O
     pool::allocate_cached(kind, size, align, owner).map(pointer)
 }
 
+/// The CUDA kinds' hot path: the same, once the driver has said that their context lives.
+#[inline(always)]
+pub fn allocate_cached_cuda(
+    kind: Kind,
+    size: usize,
+    align: usize,
+    owner: Owner,
+) -> Option<NonNull<u8>> {
+    if !kind.is_cuda() || !is_ready(kind) {
+        return None;
+    }
+    pool::allocate_cached(kind, size, align, owner).map(pointer)
+}
+
 #[inline(never)]
 pub fn allocate_uncached(
     kind: Kind,
@@ -31,7 +45,6 @@ pub fn allocate_uncached(
 }
 
 /// Whether the kind's cached blocks can be handed out with no slow call first.
-#[cfg(feature = "haskell")]
 #[inline(always)]
 pub fn is_ready(kind: Kind) -> bool {
     !kind.is_cuda() || crate::source::cuda_home::intact().is_some()
@@ -42,19 +55,14 @@ pub fn is_ready(kind: Kind) -> bool {
 pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Allocation, Error> {
     if kind.is_cuda() {
         loss::ready()?;
-        if let Some(address) = pool::allocate_cached(kind, layout.size(), layout.align(), owner) {
-            return Ok(Allocation {
-                address,
-                zeroed: false,
-            });
-        }
     }
     Pool::of(kind).allocate(layout, owner)
 }
 
 #[inline(always)]
 pub fn allocate(kind: Kind, size: usize, align: usize, owner: Owner) -> Result<NonNull<u8>, Error> {
-    match allocate_cached(kind, size, align, owner) {
+    let cached = allocate_cached(kind, size, align, owner);
+    match cached.or_else(|| allocate_cached_cuda(kind, size, align, owner)) {
         Some(data) => Ok(data),
         None => allocate_uncached(kind, size, align, owner),
     }

@@ -14,19 +14,28 @@ use crate::sys::cuda::{self, Code, ContextHandle, Failure, Pointee, Scope, Strea
 fn enter(stream: Stream, memory: Option<&Pointee>) -> Result<(Scope, ContextHandle), Error> {
     let explain = |failure: Failure| failure.explain(format_args!("use the stream"));
     let mut scope = Scope::open(cuda::started()?).map_err(explain)?;
-    if stream.is_default() && scope.current().map_err(explain)?.is_none() {
-        let device = home::chosen_device().unwrap_or(0);
-        match memory {
-            Some(memory) => scope.enter_owner_of(memory),
-            None if scope.is_primary_active(device).map_err(explain)? => {
-                scope.enter_primary(device).map(drop)
-            }
-            None => scope.enter(loss::ready()?.context.handle),
-        }
-        .map_err(explain)?;
+    if !stream.is_default() {
+        let context = scope.context_of(stream).map_err(explain)?;
+        scope.enter(context).map_err(explain)?;
+        return Ok((scope, context));
     }
-    let context = scope.context_of(stream).map_err(explain)?;
-    scope.enter(context).map_err(explain)?;
+    // Even asking for the legacy stream's context breaks a capture.
+    if let Some(context) = scope.current().map_err(explain)? {
+        return Ok((scope, context));
+    }
+    let device = home::chosen_device().unwrap_or(0);
+    match memory {
+        Some(memory) => scope.enter_owner_of(memory),
+        None if scope.is_primary_active(device).map_err(explain)? => {
+            scope.enter_primary(device).map(drop)
+        }
+        None => scope.enter(loss::ready()?.context.handle),
+    }
+    .map_err(explain)?;
+    let context = scope
+        .current()
+        .map_err(explain)?
+        .expect("a context was just entered");
     Ok((scope, context))
 }
 

@@ -2,7 +2,7 @@
 
 use super::error::{clear, made, pinfold_error};
 use super::pinfold_kind;
-use crate::allocate::{allocate_cached, allocate_uncached, allocate_zeroed};
+use crate::allocate::{allocate_cached, allocate_cached_cuda, allocate_uncached, allocate_zeroed};
 use crate::kind::Kind;
 use crate::pool::{self, Owner};
 use std::ffi::c_void;
@@ -25,12 +25,33 @@ pub unsafe extern "C" fn pinfold_alloc(
                 clear(error);
                 data.as_ptr().cast()
             }
-            None => alloc_uncached(kind, size, align, error),
+            None => alloc_cuda(kind, size, align, error),
         }
     }
 }
 
 /// Apart, so that the hot path keeps no stack frame.
+#[inline(never)]
+unsafe extern "C" fn alloc_cuda(
+    kind: pinfold_kind,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> *mut c_void {
+    let cached = Kind::from_number(kind)
+        .and_then(|kind| allocate_cached_cuda(kind, size, align, Owner::Caller));
+    // SAFETY: `error` is null or the caller's.
+    unsafe {
+        match cached {
+            Some(data) => {
+                clear(error);
+                data.as_ptr().cast()
+            }
+            None => alloc_uncached(kind, size, align, error),
+        }
+    }
+}
+
 #[inline(never)]
 unsafe extern "C" fn alloc_uncached(
     kind: pinfold_kind,

@@ -52,7 +52,11 @@ impl Pace {
     }
 
     pub fn wants_minor(&self, kind: Kind, runtime: &Runtime) -> bool {
-        let budget = (2 * runtime.nursery_bytes()).clamp(8 * MIB, 256 * MIB);
+        let budget = match kind.is_cuda() {
+            // Page-locked memory is scarce, and staging buffers are best reused while they are warm.
+            true => runtime.nursery_bytes().clamp(MIB, 256 * MIB),
+            false => (2 * runtime.nursery_bytes()).clamp(8 * MIB, 256 * MIB),
+        };
         let os_limit = if kind == Kind::Locked {
             self.lock_limit.max(MIB)
         } else {

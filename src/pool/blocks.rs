@@ -223,17 +223,19 @@ impl Blocks {
         let block = Block::new(address, unsafe { entry.slot(address) });
         if block.slot().can_free(address, owner) {
             self.retire(entry.bin().class(), block);
-        } else if block.slot().owner(address) == Some(owner) {
+        } else if block.slot().owner(address) != Some(owner) {
+            return false;
+        } else if self.holds.contains_key(&address) {
             block.slot().give_to(Keeper::HOLDS);
         } else {
-            return false;
+            self.retire_held(block, true);
         }
         true
     }
 
     /// Stops counting a block as live, and takes it back. `class` is the one in its entry.
     #[inline]
-    pub fn retire(&mut self, class: Class, block: Block) {
+    fn retire(&mut self, class: Class, block: Block) {
         let size = match class {
             Class::UNCACHED => requested_size(self.span_of(block), block),
             _ => block.slot().size(),
@@ -243,6 +245,22 @@ impl Blocks {
             return self.quarantine(block, size);
         }
         self.push(class, block);
+    }
+
+    /// Retires a freed block whose holds are gone.
+    ///
+    /// One that a stream has used merges at once. Batches of varying size then keep to the same few
+    /// pages, warm in the CPU's cache, and a trip to the pool costs little beside a driver call.
+    pub fn retire_held(&mut self, block: Block, was_streamed: bool) {
+        let entry = Entry::at(block.address).expect("a held block is in the map");
+        self.retire(
+            if was_streamed {
+                Class::UNCACHED
+            } else {
+                entry.bin().class()
+            },
+            block,
+        );
     }
 
     /// The live block whose requested bytes include `address`. An empty one includes its base.

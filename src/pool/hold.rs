@@ -2,7 +2,6 @@
 
 use super::Pool;
 use super::blocks::{Blocks, Found};
-use super::map::Entry;
 use super::slot::{Block, Keeper};
 use crate::error::Error;
 use crate::kind::Kind;
@@ -84,10 +83,10 @@ impl Drop for Hold {
                 blocks.holds.shrink_to_fit();
             }
             if block.slot().is_with(Keeper::HOLDS) {
-                let entry = Entry::at(block.address).expect("a held block is in the map");
-                blocks.retire(entry.bin().class(), block);
+                blocks.retire_held(block, self.in_flight);
             } else {
-                block.slot().set_held(false);
+                // If it stays set, the block's free comes to `retire_held`.
+                block.slot().set_held(self.in_flight);
             }
         });
     }

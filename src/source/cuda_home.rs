@@ -76,7 +76,7 @@ pub fn current() -> Option<&'static Home> {
 }
 
 /// The home, if it is ready for use as it stands.
-#[inline]
+#[inline(always)]
 pub fn intact() -> Option<&'static Home> {
     current().filter(|home| !cuda::is_forked_child() && home.context.is_unchanged() == Ok(true))
 }

@@ -4,7 +4,7 @@
 #define SIZE (64 * KIB)
 
 static CUcontext primary;
-static CUstream side;
+static CUstream side, capturing;
 static char *device;
 
 static CUstream begin_capture(void) {
@@ -14,7 +14,13 @@ static CUstream begin_capture(void) {
   CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
   CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   CU(cuMemsetD8Async((CUdeviceptr)device, 1, SIZE, stream));
-  return stream;
+  return capturing = stream;
+}
+
+static bool is_intact(void) {
+  CUstreamCaptureStatus status;
+  CU(cuStreamIsCapturing(capturing, &status));
+  return status == 1;
 }
 
 static void *use_everything(void *unused) {
@@ -24,22 +30,32 @@ static void *use_everything(void *unused) {
     pinfold_info info;
     bool safe;
     OK(pinfold_device_address(data, &address, &error));
+    CHECK(is_intact());
     OK(pinfold_atomics_safe(data, &safe, &error));
+    CHECK(is_intact());
     OK(pinfold_lookup(device, &info, &error));
+    CHECK(is_intact());
     OK(pinfold_fill(device, 3, SIZE, &error));
+    CHECK(is_intact());
     OK(pinfold_copy(data, device, SIZE, &error));
+    CHECK(is_intact());
     CHECK(all_bytes_are(data, 3, SIZE));
     OK(pinfold_copy_async(device, data, SIZE, side, &error));
+    CHECK(is_intact());
     REFUSED(pinfold_record_stream(data, CU_STREAM_LEGACY, &error), PINFOLD_CUDA_FAILED, "legacy stream");
+    CHECK(is_intact());
     REFUSED(pinfold_copy_async(device, data, SIZE, NULL, &error), PINFOLD_CUDA_FAILED, "legacy stream");
+    CHECK(is_intact());
     pinfold_free(data);
     EVENTUALLY(pinfold_trim(kind, NULL) == PINFOLD_OK && stats_of(kind).held_bytes == 0);
+    CHECK(is_intact());
   }
   static char mine[SIZE];
   pinfold_buffer *locked = pinfold_buffer_page_lock(mine, SIZE, NULL, NULL, &error);
   CHECK(locked || is_tx2());
   pinfold_buffer_release(locked);
   OK(pinfold_trim(HOST, &error));
+  CHECK(is_intact());
   return unused;
 }
 

@@ -1,7 +1,7 @@
 //! The driver's entry points and result codes.
 //!
-//! We resolve them ourselves because cudarc's wrappers panic on a symbol that an old driver lacks,
-//! and their closed enum cannot hold a code that a new one adds.
+//! cudarc gives us the constants. We resolve the functions ourselves because its wrappers panic on a
+//! symbol that an old driver lacks, and their closed enum cannot hold a code that a new one adds.
 
 use crate::error::{Error, Status, error};
 use crate::sys::heap;
@@ -227,20 +227,14 @@ pub fn load() -> Result<&'static Api, Error> {
 fn search() -> Result<Api, Error> {
     static IS_ABSENT: AtomicBool = AtomicBool::new(false);
     if !IS_ABSENT.load(Relaxed) {
-        // SAFETY: the driver's constructors are fit to run at any time, and the names end in NUL.
-        unsafe {
-            // cudarc tries libcuda.so first, which is the toolkit's stub on many search paths.
-            let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY);
-            if !driver.is_null() {
-                return Ok(Api::resolve(|name| libc::dlsym(driver, name)));
-            }
-            if cudarc::driver::sys::is_culib_present() {
-                let library = cudarc::driver::sys::culib();
-                return Ok(Api::resolve(|name| {
-                    library
-                        .get(CStr::from_ptr(name).to_bytes_with_nul())
-                        .map_or(null_mut(), |symbol| *symbol)
-                }));
+        // The second name is the toolkit's stub on many search paths.
+        for name in [c"libcuda.so.1", c"libcuda.so"] {
+            // SAFETY: the driver's constructors are fit to run at any time, and all names end in NUL.
+            unsafe {
+                let driver = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY);
+                if !driver.is_null() {
+                    return Ok(Api::resolve(|symbol| libc::dlsym(driver, symbol)));
+                }
             }
         }
         IS_ABSENT.store(true, Relaxed);

@@ -176,7 +176,7 @@ impl Context {
     }
 
     /// The quick test, for a handle that the driver has just given us or that nobody else holds.
-    #[inline]
+    #[inline(always)]
     pub fn is_unchanged(&self) -> Result<bool, Failure> {
         let Some(expected) = self.id else {
             return self.has_witness();
@@ -192,6 +192,7 @@ impl Context {
         Ok(self.has_witness()? && (self.id.is_none() || self.is_unchanged()?))
     }
 
+    #[inline(never)]
     fn has_witness(&self) -> Result<bool, Failure> {
         let asked = attributes(self.api, self.witness, [CU_POINTER_ATTRIBUTE_BUFFER_ID]);
         asked.map(|[id]| id == self.witness_id).or_else(judge)

@@ -142,6 +142,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     ENTER();
     TRY(resolve(&stream));
+    TRY(check_legacy_use(stream, true));
     *context = stream->context;
     return CUDA_SUCCESS;
 }
