@@ -13,13 +13,14 @@ export LD_LIBRARY_PATH="$PWD:$scratch${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" PYTH
 torch=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])' 2>/dev/null)
 
 tests() {
-  ./run-each.sh env programs/*
+  ./pinfold doctor && ./run-each.sh env programs/*
 }
 
 # Tests ask for what the driver must refuse, so its refusals are no errors.
 sanitizer() {
   command -v compute-sanitizer >/dev/null || { echo 'skipped: compute-sanitizer is not on PATH'; return; }
-  ./run-each.sh 'compute-sanitizer --target-processes all --report-api-errors no --error-exitcode 1' programs/*
+  UNDER_COMPUTE_SANITIZER=1 ./run-each.sh \
+    'compute-sanitizer --target-processes all --report-api-errors no --error-exitcode 1' programs/*
 }
 
 pytorch() {

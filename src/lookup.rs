@@ -6,6 +6,7 @@ use crate::handle::{self, Handle};
 use crate::kind::Kind;
 use crate::pool::{self, Found, Hold, Owner};
 use crate::source::cuda_home;
+use crate::sys::cuda::Pointee;
 use crate::sys::memory::Extent;
 
 /// Where a buffer came from.
@@ -91,40 +92,30 @@ fn not_found(address: usize) -> Error {
 /// The live buffer that holds `address`, which may be anywhere inside it. That includes the device
 /// and host memory that others allocated through CUDA.
 pub fn lookup<T: ?Sized>(address: *const T) -> Result<Info, Error> {
-    let address = address.addr();
-    if let Some(found) = pool::find(address) {
-        // The driver may have taken the pages since anyone last asked.
-        let is_stale = found.kind.is_cuda() && found.region.revocable && loss::notice()?;
-        return Info::of_block(if is_stale {
-            pool::find(address).unwrap_or(found)
-        } else {
-            found
-        });
-    }
-    match handle::find_wrapped(address) {
-        Some(wrapped) => Ok(Info::new(wrapped.extent(), Origin::Wrapped)),
-        None => lookup_foreign(address)?.ok_or_else(|| not_found(address)),
-    }
+    identify(address.addr()).map(|(info, _)| info)
 }
 
-fn lookup_foreign(address: usize) -> Result<Option<Info>, Error> {
-    // The driver knows our regions too, with the freed buffers in them.
-    let foreign = place::pointee(address)?.filter(|_| {
-        !cuda_home::has_locked(Extent {
-            base: address,
-            len: 1,
-        })
-    });
-    Ok(foreign.map(|memory| {
-        Info::new(
-            memory.extent,
-            if memory.is_host {
-                Origin::ForeignCudaHost
-            } else {
-                Origin::CudaDevice
-            },
-        )
-    }))
+/// [`lookup`], and what the driver said if the buffer is someone else's.
+pub fn identify(address: usize) -> Result<(Info, Option<Pointee>), Error> {
+    if let Some(mut found) = pool::find(address) {
+        // The driver may have taken the pages since anyone last asked.
+        if found.kind.is_cuda() && found.region.revocable && loss::notice()? {
+            found = pool::find(address).unwrap_or(found);
+        }
+        return Ok((Info::of_block(found)?, None));
+    }
+    if let Some(wrapped) = handle::find_wrapped(address) {
+        return Ok((Info::new(wrapped.extent(), Origin::Wrapped), None));
+    }
+    let memory = place::pointee(address)?.ok_or_else(|| not_found(address))?;
+    let (base, len) = (address, 1);
+    let origin = match memory.is_host {
+        // The driver knows our regions too, with the freed buffers in them.
+        true if cuda_home::has_locked(Extent { base, len }) => return Err(not_found(address)),
+        true => Origin::ForeignCudaHost,
+        false => Origin::CudaDevice,
+    };
+    Ok((Info::new(memory.extent, origin), Some(memory)))
 }
 
 /// Keeps a buffer's memory from being reused or deleted, whatever its owner does.

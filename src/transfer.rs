@@ -11,7 +11,7 @@ use crate::error::Error;
 pub unsafe fn fill(to: *mut u8, byte: u8, size: usize) -> Result<(), Error> {
     // SAFETY: the range lies in a live buffer, and whoever can reach it writes it.
     unsafe {
-        match locate(to.addr(), size)? {
+        match locate(to.addr(), size)?.on_device {
             _ if size == 0 => {}
             None => to.write_bytes(byte, size),
             Some(memory) => run_now(&memory, "fill", size, |scope, stream| {
@@ -30,7 +30,10 @@ pub unsafe fn fill(to: *mut u8, byte: u8, size: usize) -> Result<(), Error> {
 pub unsafe fn copy(to: *mut u8, from: *const u8, size: usize) -> Result<(), Error> {
     // SAFETY: both ranges lie in live buffers, and whoever can reach both copies them.
     unsafe {
-        match locate(to.addr(), size)?.or(locate(from.addr(), size)?) {
+        match locate(to.addr(), size)?
+            .on_device
+            .or(locate(from.addr(), size)?.on_device)
+        {
             _ if size == 0 => {}
             None => to.copy_from(from, size),
             Some(memory) => {

@@ -9,11 +9,11 @@ $(BUILD)/benches/gpu/cudarc: FORCE
 	$(call CARGO_PROGRAM,bench --bench gpu-cudarc)
 
 .PHONY: gpu gpu-bundle
-gpu-bundle: $(CUDA_PROGRAMS) $(GPU_BENCHES)
+gpu-bundle: $(CUDA_PROGRAMS) $(GPU_BENCHES) $(TOOL)
 	rm -rf $(GPU_BUNDLE) && mkdir -p $(GPU_BUNDLE)/programs $(GPU_BUNDLE)/benches
-	cp $(CUDA_PROGRAMS) $(GPU_BUNDLE)/programs
+	cp $(filter-out %/faults,$(CUDA_PROGRAMS)) $(GPU_BUNDLE)/programs
 	cp $(GPU_BENCHES) $(GPU_BUNDLE)/benches
-	cp $(BUILD)/lib/$(SONAME) scripts/gpu.sh $(RUN_EACH) tests/cuda/with_pytorch.py \
+	cp $(BUILD)/lib/$(SONAME) $(TOOL) scripts/gpu.sh $(RUN_EACH) tests/cuda/with_pytorch.py \
 	  benches/gpu/held.py benches/gpu/torch_peer.cpp $(GPU_BUNDLE)
 	strip $(GPU_BUNDLE)/programs/* $(GPU_BUNDLE)/benches/*
 

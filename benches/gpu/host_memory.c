@@ -31,6 +31,12 @@ static double median(double *values, size_t count) {
   return values[count / 2];
 }
 
+static void headline(const char *what, const char *peer, const double *ratios, size_t count) {
+  double logs = 0, worst = INFINITY;
+  for (size_t i = 0; i < count; i++) logs += log(ratios[i]), worst = fmin(worst, ratios[i]);
+  if (!isnan(logs)) printf("speed-up | %s | %s | %.2f | worst %.2f\n", what, peer, exp(logs / count), worst);
+}
+
 typedef struct {
   const allocator *from;
   size_t size;
@@ -46,17 +52,13 @@ static void *time_pairs(void *argument) {
   MUST(from.allocate(job->size, &block));
   pthread_barrier_wait(job->start);
   from.release(block);
-  double rounds[5];
-  for (size_t round = 0; round < COUNT(rounds); round++) {
-    pthread_barrier_wait(job->start);
-    long pairs = 0;
-    double start = now();
-    do {
-      for (int i = 0; i < 100; i++, pairs++) MUST(from.allocate(job->size, &block)), from.release(block);
-    } while ((rounds[round] = now() - start) < 0.01);
-    rounds[round] /= pairs;
-  }
-  job->seconds = median(rounds, COUNT(rounds));
+  pthread_barrier_wait(job->start);
+  long pairs = 0;
+  double start = now();
+  do {
+    for (int i = 0; i < 100; i++, pairs++) MUST(from.allocate(job->size, &block)), from.release(block);
+  } while ((job->seconds = now() - start) < 0.02);
+  job->seconds /= pairs;
   return NULL;
 }
 
@@ -77,11 +79,19 @@ static void cached(void) {
   const allocator *pool = load_pool();
   const size_t sizes[] = {256, 5000, 300 * KIB, 3 * MIB, 64 * MIB};
   printf("\ncached allocate and free, ns\n%8s %10s %9s %9s %10s %9s\n", "threads", "bytes", "pinfold", "PyTorch", "host pool", "vs best");
-  for (int threads = 1; threads <= 8; threads += 7)
+  const allocator *all[] = {&ours, torch, pool};
+  for (int threads = 1; threads <= 8; threads += 7) {
+    /* Passes lie far apart, so that a noisy moment spoils only one of them. */
+    double times[COUNT(sizes)][COUNT(all)][5], ratios[COUNT(sizes)];
+    for (size_t pass = 0; pass < COUNT(**times); pass++)
+      for (size_t i = 0; i < COUNT(sizes); i++)
+        for (size_t who = 0; who < COUNT(all); who++) times[i][who][pass] = cached_pair(all[who], sizes[i], threads);
     for (size_t i = 0; i < COUNT(sizes); i++) {
-      double a = cached_pair(&ours, sizes[i], threads), b = cached_pair(torch, sizes[i], threads), c = cached_pair(pool, sizes[i], threads);
-      printf("%8d %10zu %9.1f %9.0f %10.0f %8.1fx\n", threads, sizes[i], a, b, c, fmin(b, c) / a);
+      double a = median(times[i][0], COUNT(**times)), b = median(times[i][1], COUNT(**times)), c = median(times[i][2], COUNT(**times));
+      printf("%8d %10zu %9.1f %9.0f %10.0f %8.1fx\n", threads, sizes[i], a, b, c, ratios[i] = fmin(b, c) / a);
     }
+    headline(threads == 1 ? "CUDA, cached, 1 thread" : "CUDA, cached, 8 threads", torch ? "PyTorch" : "host pool", ratios, COUNT(sizes));
+  }
 }
 
 static const size_t fresh_sizes[] = {256 * MIB, 1024 * MIB, 4096 * MIB};
@@ -103,7 +113,7 @@ static double fresh_ms(const allocator *from, size_t size) {
 
 /* PyTorch reads its settings once, so each is timed in a process of its own. */
 static void fresh(const char *program) {
-  double best[COUNT(fresh_sizes)];
+  double best[COUNT(fresh_sizes)], ratios[2][COUNT(fresh_sizes)];
   int best_threads[COUNT(fresh_sizes)] = {0};
   for (size_t i = 0; i < COUNT(best); i++) best[i] = NAN;
   for (int threads = 4; torch && threads <= 16; threads *= 2) {
@@ -122,7 +132,10 @@ static void fresh(const char *program) {
   for (size_t i = 0; i < COUNT(fresh_sizes); i++) {
     double a = fresh_ms(&ours, fresh_sizes[i]), b = fresh_ms(&driver, fresh_sizes[i]);
     printf("%8zu %9.1f %15.1f %6.1fx %12.1f (%2d threads) %6.1fx\n", fresh_sizes[i] / MIB, a, b, b / a, best[i], best_threads[i], best[i] / a);
+    ratios[0][i] = b / a, ratios[1][i] = best[i] / a;
   }
+  headline("CUDA, fresh 256 MiB to 4 GiB", "cuMemHostAlloc", ratios[0], COUNT(best));
+  headline("CUDA, fresh 256 MiB to 4 GiB", "PyTorch", ratios[1], COUNT(best));
 }
 
 static void bandwidth(void) {
@@ -168,7 +181,7 @@ static void pipeline(void) {
   const allocator *all[] = {&ours, torch, &driver};
   printf("\npipeline from C, us a batch\n%18s %15s %12s %9s %9s\n", "batches", "", "empty cache", "warm", "MiB held");
   for (size_t l = 0; l < COUNT(loads); l++) {
-    double cold[COUNT(all)], warm[COUNT(all)][5];
+    double cold[COUNT(all)], warm[COUNT(all)][11];
     size_t peaks[COUNT(all)] = {0};
     for (size_t round = 0; round <= COUNT(*warm); round++)
       for (size_t who = 0; who < COUNT(all); who++) {

@@ -3,7 +3,7 @@
 use super::loss;
 use crate::error::{Error, error};
 use crate::kind::Kind;
-use crate::lookup::{Origin, lookup};
+use crate::lookup::{Origin, identify, lookup};
 use crate::source::cuda_home as home;
 use crate::sys::cuda::{self, Code, Device, Failure, Pointee, Scope};
 
@@ -11,24 +11,34 @@ pub fn pointee(address: usize) -> Result<Option<Pointee>, Error> {
     cuda::pointee(address).map_err(|failure| failure.explain(format_args!("look up {address:#x}")))
 }
 
-/// Checks that the range lies in one live buffer, and describes it if the CPU cannot reach it.
+/// One end of a fill or a copy.
+pub struct Place {
+    /// What the driver knows of it, if the CPU cannot reach it.
+    pub on_device: Option<Pointee>,
+    /// Whether it is neither ours nor wrapped.
+    pub is_foreign: bool,
+}
+
+/// Checks that the range lies in one live buffer.
 #[inline]
-pub fn locate(address: usize, size: usize) -> Result<Option<Pointee>, Error> {
-    match lookup(address as *const u8)?
-        .check_range(address, size)?
-        .origin
-    {
+pub fn locate(address: usize, size: usize) -> Result<Place, Error> {
+    let (info, foreign) = identify(address)?;
+    let memory = match info.check_range(address, size)?.origin {
         Origin::Pool(kind) if kind.is_cuda() => {
             loss::recover();
-            Ok(None)
+            None
         }
-        Origin::Pool(_) | Origin::Chunk | Origin::ForeignCudaHost => Ok(None),
         // A handle can wrap device memory, or host memory that we page-locked.
-        Origin::Wrapped | Origin::CudaDevice => {
+        Origin::Wrapped => {
             loss::recover();
-            Ok(pointee(address)?.filter(|pointee| !pointee.is_host))
+            pointee(address)?
         }
-    }
+        _ => foreign,
+    };
+    Ok(Place {
+        on_device: memory.filter(|memory| !memory.is_host),
+        is_foreign: foreign.is_some(),
+    })
 }
 
 /// The address at which kernels reach the byte at `address`. It need not be the host's.

@@ -92,13 +92,23 @@ pub unsafe fn copy_async(
 ) -> Result<(), Error> {
     cuda::started()?;
     let (to, from) = (to.addr(), from.addr());
-    let on_device = place::locate(to, size)?.or(place::locate(from, size)?);
+    let (target, source) = (place::locate(to, size)?, place::locate(from, size)?);
     refuse_overlap(to, from, size)?;
     if size == 0 {
         return Ok(());
     }
-    let ends = [Claims::new(to)?, Claims::new(from)?];
-    let (mut scope, context) = enter(stream, on_device.as_ref())?;
+    let claims = |address, is_foreign| {
+        if is_foreign {
+            Ok(Claims::default())
+        } else {
+            Claims::new(address)
+        }
+    };
+    let ends = [
+        claims(to, target.is_foreign)?,
+        claims(from, source.is_foreign)?,
+    ];
+    let (mut scope, context) = enter(stream, target.on_device.or(source.on_device).as_ref())?;
     let mut ends = Some(ends).filter(|ends| !ends.iter().all(Claims::is_empty));
     // A graph gets the buffers first, so that it never has the copy without them.
     if is_capturing(&scope, stream)?

@@ -7,6 +7,7 @@ use super::{Policy, Region, Source};
 use crate::error::Error;
 use crate::sys::memory::{self, Extent};
 use crate::sys::populate::populate;
+use crate::sys::thread::Uncancellable;
 
 pub struct Cuda {
     pub write_combined: bool,
@@ -28,6 +29,7 @@ impl Source for Cuda {
     }
 
     fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
+        let _uncancellable = Uncancellable::new();
         let home = home::current().expect("the context is made before a CUDA kind is allocated");
         memory::check_available(len)?;
         if self.write_combined || !home.device.can_register {

@@ -16,6 +16,8 @@ use crate::sys::cuda::{self, Code, Context, Device, Failure, Scope};
 use crate::sys::heap;
 use crate::sys::lock::Lock;
 use crate::sys::memory::Extent;
+use crate::sys::thread::Uncancellable;
+use crate::sys::worker::wait_while_progressing;
 use std::ptr::{from_ref, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -108,6 +110,7 @@ pub fn chosen_device() -> Option<i32> {
 /// `on_death` first gets its life. After a failure, the next call goes on from where this stopped.
 #[cold]
 pub fn establish(on_death: impl FnOnce(usize)) -> Result<&'static Home, Error> {
+    let _uncancellable = Uncancellable::new();
     let api = cuda::started()?;
     let explain = |failure: Failure| failure.explain(format_args!("use pinfold's CUDA context"));
     let mut ledger = LEDGER.lock();
@@ -321,7 +324,7 @@ pub unsafe fn free(extent: Extent, life: usize) {
 /// `fresh` has just been mapped.
 pub unsafe fn forget_stale(fresh: Extent) {
     let is_stale = |entry: &Entry| entry.is_registration && entry.extent.overlaps(fresh);
-    crate::sys::worker::wait_while_progressing(|| {
+    wait_while_progressing(|| {
         // SAFETY: that memory was unmapped, so the program is done with it.
         unsafe { leave(is_stale) };
         LEDGER

@@ -35,6 +35,7 @@ pub unsafe fn populate(extent: Extent) {
     if wanted < 2 {
         return work();
     }
+    keep_near_caller(extent);
     thread::scope(|scope| {
         for _ in 1..wanted.min(thread::available_parallelism().map_or(1, usize::from)) {
             // The others do the share of a thread that cannot start.
@@ -44,4 +45,39 @@ pub unsafe fn populate(extent: Extent) {
         }
         work();
     });
+}
+
+/// Pages come from the NUMA node of whoever touches them first, and the helpers run anywhere. This
+/// asks for the caller's node, unless the program has a policy of its own. It is only a hint.
+fn keep_near_caller(extent: Extent) {
+    let (mut policy, mut node, none) = (-1i32, u32::MAX, std::ptr::null_mut::<u8>());
+    let mut nodes = [0u64; 16];
+    // SAFETY: each pointer is null or a valid place, and a policy changes no contents.
+    unsafe {
+        libc::syscall(
+            libc::SYS_get_mempolicy,
+            &mut policy,
+            none,
+            0usize,
+            none,
+            0usize,
+        );
+        libc::syscall(libc::SYS_getcpu, none, &mut node, none);
+        if let Some(word) = nodes
+            .get_mut(node as usize / 64)
+            .filter(|_| policy == libc::MPOL_DEFAULT)
+        {
+            *word = 1 << (node % 64);
+            let (mode, bits) = (libc::MPOL_PREFERRED as usize, 64 * nodes.len() + 1);
+            libc::syscall(
+                libc::SYS_mbind,
+                extent.base,
+                extent.len,
+                mode,
+                nodes.as_ptr(),
+                bits,
+                0usize,
+            );
+        }
+    }
 }

@@ -1,5 +1,6 @@
 /* The two CUDA kinds: what they promise, what they hold, and which context they use. */
 #include "cases.h"
+#include <sys/syscall.h>
 
 static void data_goes_to_the_device_and_back(void) {
   use_primary();
@@ -110,6 +111,14 @@ static void holds_about_what_was_asked_and_gives_it_back(void) {
   CHECK(!is_fake() || fake_cuda_locked_bytes() == locked);
 }
 
+static void a_large_buffer_prefers_the_callers_numa_node(void) {
+  enum { PREFERRED = 1, OF_ADDRESS = 2 };
+  int policy;
+  skip_unless(!is_tx2() && !syscall(SYS_get_mempolicy, &policy, NULL, 0L, NULL, 0L) && !policy,
+              "registration, and NUMA with no policy set");
+  CHECK(!syscall(SYS_get_mempolicy, &policy, NULL, 0L, must_alloc(HOST, 32 * MIB, 64), (long)OF_ADDRESS) && policy == PREFERRED);
+}
+
 static void a_limit_is_kept(void) {
   EACH_KIND(kind) {
     OK(pinfold_set_limit(kind, 10 * MIB, &error));
@@ -181,5 +190,6 @@ static void a_full_device_makes_it_share_the_primary_context(void) {
 MAIN(CASE(data_goes_to_the_device_and_back), CASE(zeroed_memory_is_zero), CASE(only_write_combined_memory_is_so),
      CASE(devices_reach_it_at_its_device_address), CASE(says_where_atomics_are_safe),
      CASE(bookkeeping_never_touches_the_pages), CASE(holds_about_what_was_asked_and_gives_it_back), CASE(a_limit_is_kept),
+     CASE(a_large_buffer_prefers_the_callers_numa_node),
      CASE(an_absurd_size_is_refused), CASE(the_current_context_stays_as_it_was), CASE(the_device_can_be_chosen),
      CASE(the_default_device_is_the_current_one), CASE(a_full_device_makes_it_share_the_primary_context))

@@ -84,6 +84,20 @@ static void a_copy_comes_after_the_default_streams_work(void) {
   CHECK(*host == 19);
 }
 
-MAIN(CASE(finds_anyones_cuda_memory), CASE(a_lookup_does_not_start_the_driver),
+__attribute__((weak)) CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream);
+
+/* It belongs to no context. */
+static void memory_from_a_pool_works_too(void) {
+  skip_unless(cuMemAllocAsync != NULL, "a driver with memory pools");
+  use_primary();
+  CUdeviceptr address;
+  CU(cuMemAllocAsync(&address, SIZE, NULL));
+  CU(cuCtxSynchronize());
+  char *all[] = {(char *)address, must_alloc(HOST, SIZE, 8), NULL};
+  check_info(all[0] + 9, all[0], SIZE, PINFOLD_ORIGIN_CUDA_DEVICE);
+  on_new_thread(copy_between_all, all);
+}
+
+MAIN(CASE(memory_from_a_pool_works_too), CASE(finds_anyones_cuda_memory), CASE(a_lookup_does_not_start_the_driver),
      CASE(a_fill_past_the_end_or_in_a_freed_buffer_is_refused), CASE(fills_and_copies_reach_every_sort_of_memory),
      CASE(a_copy_comes_after_the_default_streams_work))

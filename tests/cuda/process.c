@@ -59,7 +59,11 @@ static void an_allocation_that_fails_gives_no_stray_pointer(void) {
   }
 }
 
+/* compute-sanitizer's own exit handlers hang or crash in such a child. */
+static void will_fork_after_cuda(void) { skip_unless(!getenv("UNDER_COMPUTE_SANITIZER"), "a run without compute-sanitizer"); }
+
 static void fork_after_cuda_was_used(void) {
+  will_fork_after_cuda();
   use_primary();
   CUstream stream = make_stream();
   char *device = device_alloc(SIZE), *data = memset(must_alloc(HOST, SIZE, 64), 1, SIZE), *combined = must_alloc(COMBINED, 64, 64);
@@ -88,6 +92,7 @@ static void fork_after_cuda_was_used(void) {
 
 /* Kernels before 5.9 need shared mappings for that. */
 static void fork_on_an_old_kernel(void) {
+  will_fork_after_cuda();
   skip_unless(!is_tx2() && personality(UNAME26) != -1, "registration, and a kernel that can pose as 2.6");
   size_t shared = process_bytes("RssShmem:");
   must_alloc(HOST, 32 * MIB, 64);
@@ -102,6 +107,7 @@ static void fork_on_an_old_kernel(void) {
 }
 
 static void fork_after_someone_else_used_cuda(void) {
+  will_fork_after_cuda();
   use_primary();
   pid_t child = fork();
   if (!child) check_unavailable("forked", "exec"), exit(0);

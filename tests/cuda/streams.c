@@ -208,6 +208,24 @@ static void wrapped_memory_is_kept_and_foreign_memory_refused(void) {
   EVENTUALLY(deletions == 2);
 }
 
+static void batches_of_varying_size_hold_only_what_is_in_flight(void) {
+  use_primary();
+  CUstream stream = make_stream();
+  void *device = device_alloc(MIB);
+  unsigned seed = 1;
+  for (int i = 0; i < 400; i++) {
+    size_t size = 64 * KIB + rand_r(&seed) % (900 * KIB);
+    void *data = must_alloc(HOST, size, 64);
+    OK(pinfold_copy_async(device, data, size, stream, &error));
+    /* Half are freed in flight, and half after their marks are gone. */
+    if (i % 2) pinfold_free(data);
+    CU(cuStreamSynchronize(stream));
+    if (i % 2 == 0) stats_of(HOST), pinfold_free(data);
+  }
+  CHECK(stats_of(HOST).peak_held_bytes <= 4 * MIB);
+  check_balanced(HOST);
+}
+
 enum { BATCHES = 300, SLOT = 96 * 1024 };
 
 static void *upload_batches(void *seed_value) {
@@ -241,4 +259,5 @@ MAIN(CASE(a_buffer_is_reused_only_after_both_streams), CASE(a_download_marks_its
      CASE(a_shared_context_gives_back_only_when_asked), CASE(a_callback_can_release_beside_a_stuck_stream),
      CASE(a_callback_is_not_taken_for_a_lost_context), CASE(a_limit_waits_for_buffers_in_flight),
      CASE(the_default_stream_is_the_primary_contexts), CASE(marks_outlive_their_stream_and_end_with_their_context),
-     CASE(wrapped_memory_is_kept_and_foreign_memory_refused), CASE(many_threads_upload_and_drop))
+     CASE(wrapped_memory_is_kept_and_foreign_memory_refused), CASE(many_threads_upload_and_drop),
+     CASE(batches_of_varying_size_hold_only_what_is_in_flight))

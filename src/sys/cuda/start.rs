@@ -2,6 +2,7 @@
 
 use super::api::{self, Api, Code, Failure};
 use crate::error::{Error, error};
+use crate::sys::thread::Uncancellable;
 use crate::sys::worker::wait_while_progressing;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -41,6 +42,7 @@ pub fn started() -> Result<&'static Api, Error> {
 
 #[cold]
 fn start(api: &Api) -> Result<(), Error> {
+    let _uncancellable = Uncancellable::new();
     let (major, minor) = version(api)?;
     if major * 1000 + minor * 10 < OLDEST_VERSION {
         return Err(error!(

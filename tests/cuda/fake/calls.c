@@ -18,10 +18,10 @@ static void drop_lock(void) { pthread_mutex_unlock(&lock); }
 static bool forked;
 static void after_fork_in_child(void) {
     forked = started;
-    drop_lock();
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-__attribute__((constructor)) static void load(void) { pthread_atfork(take_lock, drop_lock, after_fork_in_child); }
+__attribute__((constructor)) static void load(void) { pthread_atfork(NULL, NULL, after_fork_in_child); }
 
 void misuse(const char *what) {
     fprintf(stderr, "fake CUDA driver: %s\n", what);
