@@ -177,6 +177,7 @@ pub fn collect() -> bool {
                     drop_passed(&mut scope, context.handle, marks, spare);
                     !marks.is_empty()
                 });
+                crate::sys::checker::free_if_empty(lanes);
             }
             // A destroyed context has no work left, and has taken its events with it.
             is_alive != Ok(false)

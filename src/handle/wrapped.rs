@@ -3,16 +3,34 @@
 use super::deleters::{self, Deleter};
 use super::{Handle, Header};
 use crate::error::Error;
+use crate::sys::heap;
 use crate::sys::lock::Lock;
 use crate::sys::memory::Extent;
-use std::collections::BTreeSet;
+use intrusive_collections::Bound::{Excluded, Included};
+use intrusive_collections::{KeyAdapter, RBTree, RBTreeLink, intrusive_adapter};
 use std::ptr::NonNull;
 
 /// The bits in the size, the base, and the header's address. Among ranges of like size, only
 /// those that start shortly before an address can hold it.
 type Key = (u32, usize, usize);
 
-pub static WRAPPED: Lock<BTreeSet<Key>> = Lock::new(BTreeSet::new());
+/// The tree links nodes that we allocate: a `BTreeSet` would abort if it could not get one.
+pub struct Node {
+    link: RBTreeLink,
+    key: Key,
+}
+
+intrusive_adapter!(pub Nodes = Box<Node>: Node { link => RBTreeLink });
+
+impl KeyAdapter<'_> for Nodes {
+    type Key = Key;
+
+    fn get_key(&self, node: &Node) -> Key {
+        node.key
+    }
+}
+
+pub static WRAPPED: Lock<RBTree<Nodes>> = Lock::new(RBTree::new(Nodes::NEW));
 
 fn key(header: NonNull<Header>, extent: Extent) -> Key {
     (
@@ -23,17 +41,19 @@ fn key(header: NonNull<Header>, extent: Extent) -> Key {
 }
 
 pub fn add(handle: &Handle, has_deleter: bool) -> Result<(), Error> {
-    // A B-tree aborts if it cannot get a node, so see first that the heap has room for some.
-    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(4096)?;
+    let node = heap::boxed(Node {
+        link: RBTreeLink::new(),
+        key: key(handle.0, handle.extent()),
+    })?;
     if has_deleter {
         deleters::expect_one()?;
     }
-    WRAPPED.lock().insert(key(handle.0, handle.extent()));
+    WRAPPED.lock().insert(node);
     Ok(())
 }
 
 pub fn remove(header: NonNull<Header>, extent: Extent, deleter: Option<Deleter>) {
-    WRAPPED.lock().remove(&key(header, extent));
+    WRAPPED.lock().find_mut(&key(header, extent)).remove();
     if let Some(deleter) = deleter {
         deleters::queue(deleter, extent.base);
     }
@@ -57,15 +77,19 @@ pub fn all(address: usize) -> Result<Vec<Handle>, Error> {
 }
 
 /// The ranges that hold `address`, the largest first.
-fn around(wrapped: &BTreeSet<Key>, address: usize) -> impl Iterator<Item = NonNull<Header>> {
-    let smaller = |&bits: &u32| Some(wrapped.range(..(bits, 0, 0)).next_back()?.0);
-    std::iter::successors(wrapped.last().map(|key| key.0), smaller)
+fn around(wrapped: &RBTree<Nodes>, address: usize) -> impl Iterator<Item = NonNull<Header>> {
+    let smaller = |&bits: &u32| Some(wrapped.upper_bound(Excluded(&(bits, 0, 0))).get()?.key.0);
+    std::iter::successors(wrapped.back().get().map(|node| node.key.0), smaller)
         .flat_map(move |bits| {
             wrapped
-                .range((bits, address.saturating_sub(1 << bits), 0)..=(bits, address, usize::MAX))
+                .range(
+                    Included(&(bits, address.saturating_sub(1 << bits), 0)),
+                    Included(&(bits, address, usize::MAX)),
+                )
                 .rev()
         })
-        .filter_map(move |&(_, base, header)| {
+        .filter_map(move |node| {
+            let (_, base, header) = node.key;
             let header = NonNull::new(header as *mut Header)?;
             // SAFETY: a record leaves the set before it is freed.
             (address - base < unsafe { header.as_ref() }.size.max(1)).then_some(header)

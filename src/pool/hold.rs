@@ -78,10 +78,7 @@ impl Drop for Hold {
             }
             let block = holds.block;
             blocks.holds.remove(&self.address);
-            if checker::is_watching() && blocks.holds.is_empty() {
-                // The table points into the middle of its memory, which Memcheck calls a leak.
-                blocks.holds.shrink_to_fit();
-            }
+            checker::free_if_empty(&mut blocks.holds);
             if block.slot().is_with(Keeper::HOLDS) {
                 blocks.retire_held(block, self.in_flight);
             } else {

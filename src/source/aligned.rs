@@ -2,6 +2,7 @@
 
 use super::{Policy, Region, Source, Vacated};
 use crate::error::Error;
+use crate::sys::mappings;
 use crate::sys::memory::{self, Extent};
 
 pub struct Aligned;
@@ -27,7 +28,7 @@ impl Source for Aligned {
 
     unsafe fn vacate(&self, region: &Region, part: Extent) -> Vacated {
         let around = part.widened_to(memory::huge_page_size());
-        if around != part {
+        if around != part && mappings::may_split() {
             // Otherwise khugepaged would fill the hole again.
             let base = around.base.max(region.extent.base);
             let len = around.end().min(region.extent.end()) - base;
@@ -39,7 +40,7 @@ impl Source for Aligned {
 
     fn restore(&self, part: Extent) -> Result<(), Error> {
         let whole = part.shrunk_to(memory::huge_page_size());
-        if whole.len > 0 {
+        if whole.len > 0 && mappings::may_split() {
             memory::prefer_huge_pages(whole, true);
         }
         Ok(())

@@ -3,6 +3,7 @@
 use super::aligned::Aligned;
 use super::{Policy, Region, Source, Vacated};
 use crate::error::Error;
+use crate::sys::mappings;
 use crate::sys::memory::{self, Extent};
 
 pub struct Locked;
@@ -29,6 +30,12 @@ impl Source for Locked {
     }
 
     unsafe fn vacate(&self, region: &Region, part: Extent) -> Vacated {
+        if !mappings::may_split() {
+            // The range stays locked, so its mapping stays whole. Linux can do this from 5.18.
+            // SAFETY: nothing uses the part.
+            return unsafe { memory::advise(part, libc::MADV_DONTNEED_LOCKED) }
+                .map_or(Vacated::No, |()| Vacated::Zeroed);
+        }
         memory::unlock(part);
         // SAFETY: nothing uses the part.
         match unsafe { Aligned.vacate(region, part) } {

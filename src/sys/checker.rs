@@ -4,6 +4,8 @@
 
 use super::memory::Extent;
 use std::arch::{asm, global_asm};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const ABSENT: u8 = 0;
@@ -60,6 +62,14 @@ pub fn allocated(buffer: Extent, defined: bool) {
 pub fn freed(buffer: Extent) {
     call(SANITIZER.poison, buffer);
     valgrind(FREELIKE_BLOCK, [buffer.base, 0, 0, 0]);
+}
+
+/// A hash table points only into the middle of its memory, which Memcheck would call a leak.
+#[inline]
+pub fn free_if_empty<K: Eq + Hash, V, S: BuildHasher>(table: &mut HashMap<K, V, S>) {
+    if is_watching() && table.is_empty() {
+        table.shrink_to_fit();
+    }
 }
 
 /// Where the heap block starts that glibc has made for a new thread's table of thread-local

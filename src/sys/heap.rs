@@ -16,6 +16,11 @@ pub fn place<T>(value: T) -> Result<NonNull<T>, Error> {
     Ok(room)
 }
 
+pub fn boxed<T>(value: T) -> Result<Box<T>, Error> {
+    // SAFETY: `place` allocates as `Box` does.
+    place(value).map(|record| unsafe { Box::from_raw(record.as_ptr()) })
+}
+
 /// # Safety
 /// `record` came from [`place`], and nothing uses it afterwards.
 #[inline]

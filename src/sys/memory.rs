@@ -1,11 +1,10 @@
 //! Mapping, locking and advising pages.
 
+pub use super::figures::{read_number, remembered};
+
 use super::Errno;
-use super::thread::Uncancellable;
 use crate::error::{Error, error};
-use std::fs::File;
-use std::io::Read;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 
 /// A run of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,14 +47,6 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// Computes a figure that never changes. A `OnceLock` could be caught half-way by a fork.
-pub fn remembered(cell: &AtomicUsize, compute: impl FnOnce() -> usize) -> usize {
-    if cell.load(Relaxed) == 0 {
-        cell.store(compute(), Relaxed);
-    }
-    cell.load(Relaxed)
-}
-
 /// The size of a transparent huge page, or of a page where the kernel has none.
 pub fn huge_page_size() -> usize {
     static SIZE: AtomicUsize = AtomicUsize::new(0);
@@ -72,15 +63,6 @@ pub fn total() -> usize {
         &TOTAL,
         || unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize * page_size(),
     )
-}
-
-/// The number after `label` near the start of a kernel file, read without allocating.
-pub fn read_number(path: &str, label: &str) -> Option<usize> {
-    let _uncancellable = Uncancellable::new();
-    let mut text = [0u8; 4096];
-    let len = File::open(path).ok()?.read(&mut text).ok()?;
-    let (_, rest) = std::str::from_utf8(&text[..len]).ok()?.split_once(label)?;
-    rest.split_whitespace().next()?.parse().ok()
 }
 
 /// Refuses to make more resident than the machine can hold: trying would wake the OOM killer.

@@ -4,13 +4,16 @@ pub mod anchor;
 pub mod barrier;
 pub mod checker;
 pub mod cuda;
+pub mod figures;
 pub mod heap;
 pub mod hugetlb;
 pub mod lock;
+pub mod mappings;
 pub mod memory;
 pub mod pagemap;
 pub mod populate;
 pub mod thread;
+mod thread_word;
 mod wakeup;
 pub mod worker;
 

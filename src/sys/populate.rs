@@ -1,12 +1,11 @@
 //! Making fresh pages resident on several threads. Zeroing them is most of the cost of page-locking.
 
 use super::memory::{Extent, huge_page_size, page_size};
+use super::thread;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
 
 /// Less than this does not repay starting a thread.
 const BYTES_PER_THREAD: usize = 4 << 20;
-const MOST_THREADS: usize = 16;
 
 /// Touches each page. `MADV_POPULATE_WRITE` holds the address space's lock, so with it the first
 /// thread keeps the others from starting.
@@ -31,20 +30,12 @@ pub unsafe fn populate(extent: Extent) {
             }
         }
     };
-    let wanted = (extent.len / BYTES_PER_THREAD).min(MOST_THREADS);
+    let wanted = extent.len / BYTES_PER_THREAD;
     if wanted < 2 {
         return work();
     }
     keep_near_caller(extent);
-    thread::scope(|scope| {
-        for _ in 1..wanted.min(thread::available_parallelism().map_or(1, usize::from)) {
-            // The others do the share of a thread that cannot start.
-            let _ = thread::Builder::new()
-                .stack_size(256 << 10)
-                .spawn_scoped(scope, work);
-        }
-        work();
-    });
+    thread::share_out(work, wanted - 1);
 }
 
 /// Pages come from the NUMA node of whoever touches them first, and the helpers run anywhere. This

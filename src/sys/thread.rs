@@ -1,66 +1,12 @@
-//! One word of storage for each thread, and the hooks for thread exit and fork.
-//!
-//! The word is declared in assembly to get the initial-exec TLS model, two loads. In a shared
-//! library `thread_local!` calls `__tls_get_addr`, and stable Rust cannot ask for another model.
+//! Starting threads, and the hooks for thread exit and fork.
 
-use std::arch::{asm, global_asm};
+pub use super::thread_word::{set_word, word};
+
+use super::Errno;
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::{null, null_mut};
 use std::time::Duration;
-
-global_asm!(
-    ".pushsection .tbss.pinfold_thread_word,\"awT\",%nobits",
-    ".p2align 3",
-    ".globl _pinfold_thread_word",
-    ".hidden _pinfold_thread_word",
-    ".type _pinfold_thread_word, %tls_object",
-    ".size _pinfold_thread_word, 8",
-    "_pinfold_thread_word:",
-    ".zero 8",
-    ".popsection",
-);
-
-/// Runs `$x86` or `$arm`, which moves `{word}` to or from this thread's word.
-macro_rules! access_word {
-    ($x86:literal, $arm:literal, $($word:tt)+) => {{
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "mov {offset}, qword ptr [rip + _pinfold_thread_word@GOTTPOFF]",
-            $x86,
-            offset = out(reg) _,
-            word = $($word)+,
-            options(nostack, preserves_flags),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "mrs {thread}, tpidr_el0",
-            "adrp {offset}, :gottprel:_pinfold_thread_word",
-            "ldr {offset}, [{offset}, #:gottprel_lo12:_pinfold_thread_word]",
-            $arm,
-            thread = out(reg) _,
-            offset = out(reg) _,
-            word = $($word)+,
-            options(nostack, preserves_flags),
-        );
-    }};
-}
-
-/// This thread's word, null at first.
-#[inline(always)]
-pub fn word() -> *const c_void {
-    let word;
-    // SAFETY: reads this thread's own word.
-    unsafe {
-        access_word!("mov {word}, qword ptr fs:[{offset}]", "ldr {word}, [{thread}, {offset}]", lateout(reg) word)
-    };
-    word
-}
-
-pub fn set_word(word: *const c_void) {
-    // SAFETY: writes this thread's own word.
-    unsafe {
-        access_word!("mov qword ptr fs:[{offset}], {word}", "str {word}, [{thread}, {offset}]", in(reg) word)
-    };
-}
 
 /// A function that runs when a thread exits, after its `thread_local` destructors.
 #[derive(Clone, Copy)]
@@ -101,6 +47,62 @@ impl Drop for Uncancellable {
     fn drop(&mut self) {
         // SAFETY: the result has a valid place.
         unsafe { pthread_setcancelstate(self.0, &mut 0) };
+    }
+}
+
+/// Starts a thread that takes no signals. `std::thread` cannot, and aborts when memory is short.
+///
+/// # Safety
+/// `run` may be called with `argument` until the thread ends. The caller joins or detaches it.
+pub unsafe fn spawn(
+    run: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> Result<libc::pthread_t, Errno> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut thread = 0;
+    // SAFETY: each set is filled before it is read.
+    let failure = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let failure = libc::pthread_create(&mut thread, null(), run, argument);
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        failure
+    };
+    (failure == 0).then_some(thread).ok_or(Errno(failure))
+}
+
+/// Runs `work` here and on up to `helpers` more threads, as many as have a CPU and can be started.
+pub fn share_out<F: Fn() + Sync>(work: F, helpers: usize) {
+    extern "C" fn run<F: Fn()>(work: *mut c_void) -> *mut c_void {
+        // SAFETY: `work` lives until this thread is joined.
+        unsafe { (*work.cast::<F>())() };
+        null_mut()
+    }
+    let _uncancellable = Uncancellable::new();
+    let mut started = [None; MOST_HELPERS];
+    for thread in started.iter_mut().take(helpers.min(cpu_count() - 1)) {
+        // SAFETY: `work` can be shared, and the thread is joined below.
+        *thread = unsafe { spawn(run::<F>, (&raw const work).cast_mut().cast()) }.ok();
+    }
+    work();
+    for thread in started.into_iter().flatten() {
+        // SAFETY: the thread is ours, and joined once.
+        unsafe { libc::pthread_join(thread, null_mut()) };
+    }
+}
+
+const MOST_HELPERS: usize = 15;
+
+/// How many CPUs this thread may run on.
+fn cpu_count() -> usize {
+    // SAFETY: all zero is an empty set, and the size passed is its own.
+    unsafe {
+        let mut cpus = std::mem::zeroed();
+        match libc::sched_getaffinity(0, size_of_val(&cpus), &mut cpus) {
+            0 => libc::CPU_COUNT(&cpus).max(1) as usize,
+            // The machine has more than the set can name.
+            _ => usize::MAX,
+        }
     }
 }
 

@@ -3,7 +3,6 @@
 use super::wakeup::{Action, RUNNING, Wakeup};
 use super::{Errno, checker, thread};
 use std::ffi::{CStr, c_void};
-use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -65,20 +64,10 @@ impl Worker {
         }
     }
 
-    /// `std::thread` would abort when memory is short, and cannot start with signals blocked.
     fn spawn(&'static self) -> Result<(), Errno> {
-        let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        let mut thread = 0;
-        // SAFETY: each set is filled before it is read, and `self` lives for ever.
+        // SAFETY: `self` lives for ever, and the thread is ours to detach.
         unsafe {
-            libc::sigfillset(all.as_mut_ptr());
-            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-            let argument = std::ptr::from_ref(self).cast_mut().cast();
-            let failure = libc::pthread_create(&mut thread, null(), Self::run, argument);
-            libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
-            if failure != 0 {
-                return Err(Errno(failure));
-            }
+            let thread = thread::spawn(Self::run, std::ptr::from_ref(self).cast_mut().cast())?;
             self.storage.store(checker::thread_storage(thread), Relaxed);
             libc::pthread_detach(thread);
         }

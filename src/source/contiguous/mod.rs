@@ -6,6 +6,7 @@ mod page;
 use super::{Policy, Region, Source};
 use crate::error::{Error, Status, error};
 use crate::sys::anchor::{self, Anchor};
+use crate::sys::figures;
 use crate::sys::hugetlb::Reserve;
 use crate::sys::memory::{self, Extent};
 use page::{Mapping, Supply};
@@ -23,22 +24,14 @@ impl Source for Contiguous {
         }
     }
 
-    /// Tries the smallest page that holds the request, then larger ones, then adjacent reserved ones.
     fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
-        let single = Supply::all().filter(|supply| len <= supply.page_size());
-        let joined = Supply::all()
-            .filter(|supply| matches!(supply, Supply::Reserved(_)) && len > supply.page_size());
-        let mut refusal = None;
-        for supply in single.chain(joined.rev()) {
-            match acquire_from(supply, len, align) {
-                Ok(region) => return Ok(region),
-                Err(error) => refusal.get_or_insert(error),
-            };
+        match figures::with_mishap(|| acquire_from_any(len, align)) {
+            (Err(_), Some(errno)) => Err(error!(
+                OutOfMemory,
+                "cannot read the kernel's settings for huge pages: {errno}; close a file or raise the limit with `ulimit -n`"
+            )),
+            (result, _) => result,
         }
-        let refusal = refusal.unwrap_or_else(|| {
-            join::too_large(len, memory::huge_page_size(), "no hugetlb page is free")
-        });
-        Err(with_advice(refusal, len))
     }
 
     unsafe fn release(&self, region: Region) {
@@ -56,6 +49,24 @@ impl Source for Contiguous {
         memory::fence(part);
         false
     }
+}
+
+/// Tries the smallest page that holds the request, then larger ones, then adjacent reserved ones.
+fn acquire_from_any(len: usize, align: usize) -> Result<Region, Error> {
+    let single = Supply::all().filter(|supply| len <= supply.page_size());
+    let joined = Supply::all()
+        .filter(|supply| matches!(supply, Supply::Reserved(_)) && len > supply.page_size());
+    let mut refusal = None;
+    for supply in single.chain(joined.rev()) {
+        match acquire_from(supply, len, align) {
+            Ok(region) => return Ok(region),
+            Err(error) => refusal.get_or_insert(error),
+        };
+    }
+    let refusal = refusal.unwrap_or_else(|| {
+        join::too_large(len, memory::huge_page_size(), "no hugetlb page is free")
+    });
+    Err(with_advice(refusal, len))
 }
 
 fn acquire_from(supply: Supply, len: usize, align: usize) -> Result<Region, Error> {

@@ -67,7 +67,9 @@ impl Device {
         }
         let api = started()?;
         let (mut handle, mut name, mut memory_bytes) = (0, [0u8; 256], 0);
-        let mut ask = || -> Result<Self, Failure> {
+        let mut text = String::new();
+        text.try_reserve_exact(name.len())?;
+        let ask = || -> Result<Self, Failure> {
             // SAFETY: each pointer is a valid place for its result, and the name keeps its last NUL.
             unsafe {
                 api.cuDeviceGet(&mut handle, ordinal)?;
@@ -89,10 +91,11 @@ impl Device {
             let is_coherent = !integrated || compute_capability >= (7, 2);
             Ok(Self {
                 ordinal,
-                name: CStr::from_bytes_until_nul(&name)
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into_owned(),
+                name: {
+                    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+                    text.push_str(name.to_str().unwrap_or_default());
+                    text
+                },
                 memory_bytes,
                 compute_capability,
                 integrated,
