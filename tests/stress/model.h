@@ -67,7 +67,7 @@ static void fill_place(struct place *place, uint64_t *random) {
   pinfold_error error;
   pinfold_kind kind = model.kinds[below(random, model.kind_count)];
   size_t size = random_size(random, kind), align = random_align(random), way = below(random, 64);
-  bool zeroed = way % 8 == 1;
+  bool zeroed = way % 8 == 1 && !model.spares_data;
   place->handle = NULL;
   if (way == 0) {
     kind = PINFOLD_NO_KIND, size %= 4 * KIB, align = 1;
@@ -157,6 +157,8 @@ static void step(uint64_t *random) {
     fill_place(place, random);
   } else if (dice < 8000) {
     empty_place(place);
+  } else if (dice < 8100 && is_cuda(place->whole->kind)) {
+    CHECK(pinfold_record_stream(place->whole->base, NULL, NULL) == PINFOLD_OK);
   } else if (dice < 9000) {
     look_up(place, random);
   } else {
