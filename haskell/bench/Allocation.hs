@@ -2,7 +2,7 @@
 
 -- | The Haskell allocator beside base's and beside @posix_memalign@ with a finalizer.
 --
--- usage: Allocation [usual|odd] [drop|fill|first|survive]
+-- usage: Allocation [usual|odd] [drop|fill|first|survive|others]
 --
 -- Each setting of the runtime gets a process of its own, in which the allocators take turns.
 module Main (main) where
@@ -11,13 +11,14 @@ import Control.Exception (evaluate)
 import Control.Monad
 import Data.List (transpose)
 import Foreign
-import Foreign.C.Types
+import Foreign.C
 import GHC.Clock (getMonotonicTimeNSec)
 import GHC.ForeignPtr (mallocPlainForeignPtrAlignedBytes, unsafeWithForeignPtr)
 import Pinfold.ForeignPtr
+import Pinfold.Handle
 import System.Environment (getArgs, getExecutablePath)
 import System.Exit (die)
-import System.Mem (performMajorGC)
+import System.Mem (performMajorGC, performMinorGC)
 import System.Process (readProcess)
 import Text.Printf (printf)
 
@@ -94,6 +95,11 @@ measure ["survive", who, sizeText, alignText] = do
   kept <- foldM step [] [1 .. 2 ^ (30 :: Int) `quot` size]
   status <- map words . lines <$> readFile "/proc/self/status"
   [[read kib * 1024 / 1e6] | "VmHWM:" : kib : _ <- status] <$ (evaluate (length status) >> mapM_ touchForeignPtr kept)
+measure ["minor", who] = do
+  kept <- foldM (\kept _ -> named who 600 64 >>= \ !buffer -> pure (buffer : kept)) [] [1 .. 1000000 :: Int]
+  replicateM_ 3 performMajorGC
+  race [(`replicateM_` performMinorGC)] >>= \times -> [times] <$ mapM_ touchForeignPtr kept
+measure ["others"] = forM others $ \(_, size, ours, peer) -> race [(`replicateM_` ours size), (`replicateM_` peer size)]
 measure [work, set, ballast] = do
   -- 40 bytes a cell.
   let heap = [1000 .. read ballast * 25000 :: Int]
@@ -103,6 +109,23 @@ measure [work, set, ballast] = do
     (fromIntegral size :) <$> race [run size align | run <- take (if size <= 4096 then 3 else 2) (contenders work)]
   rows <$ evaluate (length heap)
 measure _ = die "unknown measurement"
+
+-- | The rest of the interface: what is compared, a size, and one step of each.
+others :: [(String, Int, Int -> IO (), Int -> IO ())]
+others = do
+  (what, ours, peer) <-
+    [ ("zeroed, base and fillBytes", \size -> callocKindAlignedForeignPtrBytes Aligned size 64 >>= touchForeignPtr, \size -> filled mallocPlainForeignPtrAlignedBytes size 64 >>= touchForeignPtr)
+    , ("scoped, allocaBytesAligned", \size -> allocaKindAlignedBytes Aligned size 64 mark, \size -> allocaBytesAligned size 64 mark)
+    , ("Locked, posix_memalign and mlock", \size -> mallocKindAlignedForeignPtrBytes Locked size 64 >>= touchForeignPtr, \size -> memalign size 64 >>= (`withForeignPtr` lockOnce size))
+    , ("a handle for C, a stable pointer", \size -> mallocPlainAlignedForeignPtrBytes size 64 >>= (`toHandle` size) >>= releaseHandle, \size -> mallocPlainForeignPtrAlignedBytes size 64 >>= newStablePtr >>= freeStablePtr)
+    ]
+  [(what, size, ours, peer) | size <- [200, 70000, 3000000]]
+  where
+    mark bytes = poke bytes (1 :: Word8)
+    lockOnce size bytes = throwErrnoIfMinus1_ "mlock" (c_mlock bytes size) >> throwErrnoIfMinus1_ "munlock" (c_munlock bytes size)
+
+foreign import ccall unsafe "mlock" c_mlock :: Ptr a -> Int -> IO CInt
+foreign import ccall unsafe "munlock" c_munlock :: Ptr a -> Int -> IO CInt
 
 named :: String -> Allocator
 named who = if who == "pinfold" then mallocPlainAlignedForeignPtrBytes else mallocPlainForeignPtrAlignedBytes
@@ -135,7 +158,13 @@ compareOn "usual" "first" = do
   [ours, base] <- forM ["pinfold", "base"] $ \who -> minimum . concat . concat <$> replicateM 3 (child [] ["first", who])
   printf "first fill of 512 MiB: pinfold %.0f ms, base %.0f ms\n" (ours / 1e6) (base / 1e6)
   summary "first fill of 512 MiB" "base" [base / ours]
-compareOn _ "first" = pure ()
+compareOn "usual" "others" = do
+  putStrLn "pinfold's and its peer: size, then ns for each"
+  rows <- child ["-A4m"] ["others"]
+  forM_ (zip others rows) $ \((what, size, _, _), row) -> printf "%-34s %8d" what size >> mapM_ (printf " %10.1f") row >> putStrLn ""
+  [[[ours]], [[base]]] <- forM ["pinfold", "base"] $ \who -> child ["-A4m"] ["minor", who]
+  printf "a minor collection beside a million live buffers: pinfold %.1f us, base %.1f us\n" (ours / 1e3) (base / 1e3)
+compareOn _ part | part /= "survive" = pure ()
 compareOn set _ = do
   putStrLn "1 in 100 of 1 GiB survives: size, then peak RSS in MB for pinfold, base"
   let (sizes, align) = inputs set
@@ -146,9 +175,9 @@ compareOn set _ = do
 main :: IO ()
 main = do
   arguments <- getArgs
-  let (sets, parts) = (["usual", "odd"], ["drop", "fill", "first", "survive"])
+  let (sets, parts) = (["usual", "odd"], ["drop", "fill", "first", "survive", "others"])
       chosen options = case filter (`elem` arguments) options of [] -> options; some -> some
   case arguments of
     "child" : rest -> measure rest >>= print
     _ | all (`elem` sets ++ parts) arguments -> sequence_ (compareOn <$> chosen sets <*> chosen parts)
-    _ -> die "usage: Allocation [usual|odd] [drop|fill|first|survive]"
+    _ -> die "usage: Allocation [usual|odd] [drop|fill|first|survive|others]"

@@ -24,27 +24,34 @@ impl Class {
         (0..Self::COUNT).map(Class)
     }
 
-    /// The class for unchecked arguments, if they are valid and can be cached. Size 0 gives `None`.
+    /// The class for unchecked arguments, if they are valid and the size is from 1 to 16 MiB.
     ///
     /// The size is first rounded up to the alignment. That makes the class's size a multiple of
     /// the alignment too, so every block of the class has it.
     #[inline(always)]
-    pub fn of(size: usize, align: usize) -> Option<Class> {
+    pub fn of_common(size: usize, align: usize) -> Option<Class> {
         let mask = align.wrapping_sub(1);
         if mask & (align | !(UNIT - 1)) != 0 {
             return None;
         }
         let last = size.wrapping_sub(1) | mask;
-        let log = (last | 128).ilog2() as usize;
-        if last < COARSE_END {
-            Some(Class((last >> (log - 3)) + 8 * (log - 7)))
-        } else if last < MAX_CACHED {
-            Some(Class(
-                (last >> (log - 4)) - 16 + 16 * (log - 24) + COARSE_CLASSES,
-            ))
-        } else {
-            None
+        (last < COARSE_END).then(|| {
+            let shift = (last >> 3 | 16).ilog2() as usize;
+            Class((last >> shift) + 8 * shift - 32)
+        })
+    }
+
+    /// [`Class::of_common`], for sizes over 16 MiB too.
+    #[inline]
+    pub fn of(size: usize, align: usize) -> Option<Class> {
+        if size <= COARSE_END {
+            return Self::of_common(size, align);
         }
+        Self::of_common(1, align).filter(|_| size <= MAX_CACHED)?;
+        let shift = (size - 1).ilog2() as usize - 4;
+        Some(Class(
+            ((size - 1) >> shift) - 16 + 16 * (shift - 20) + COARSE_CLASSES,
+        ))
     }
 
     #[inline]

@@ -24,7 +24,8 @@ pub unsafe fn finish(is_child: bool) {
     // SAFETY: `prepare` took each of these.
     let mut threads = unsafe {
         drop(CLOCK.resume());
-        Pool::all().for_each(|pool| drop((pool.blocks.resume(), pool.source_calls.resume())));
+        Pool::all().for_each(|pool| pool.blocks.release());
+        Pool::all().for_each(|pool| drop(pool.source_calls.resume()));
         THREADS.resume()
     };
     if is_child {

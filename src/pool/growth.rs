@@ -5,6 +5,7 @@ use super::cache::Entered;
 use super::span::{SpanRef, State};
 use super::{Owner, Pool, housekeeper, map, threads};
 use crate::error::{Error, Status, error};
+use crate::kind::Kind;
 use crate::layout::Layout;
 use crate::source::Region;
 use crate::sys::checker;
@@ -12,6 +13,7 @@ use crate::sys::memory::{self, Extent};
 use crate::sys::thread::Uncancellable;
 use crate::sys::worker::wait_while_progressing;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 /// Regions up to `MAX_ROUNDED` are whole multiples of this, so that huge pages can back them.
 const GRANULE: usize = 2 << 20;
@@ -24,6 +26,41 @@ fn is_shortage(error: &Error) -> bool {
         error.status(),
         Status::LimitReached | Status::OutOfMemory | Status::LockLimit
     )
+}
+
+/// The slack for a program that goes through memory faster than it could write it.
+const HURRIED_SLACK: usize = 128 << 20;
+const BYTES_WRITTEN_PER_NS: u128 = 32;
+
+/// What a pool remembers between calls to its source.
+pub struct Growth {
+    last_merge: Option<Instant>,
+}
+
+impl Growth {
+    pub const fn new() -> Self {
+        Self { last_merge: None }
+    }
+
+    /// Whether to merge the `whole_bytes` that are cached as whole blocks, rather than grow.
+    ///
+    /// Merging keeps the pool small, and costs a miss for each block. That is nothing beside
+    /// filling the block, so it matters only to a program that does not, whose pages cost little.
+    fn should_merge_first(&mut self, whole_bytes: usize, pool: &Pool) -> bool {
+        let held = pool.held.load(Relaxed);
+        if whole_bytes <= SLACK.max(held / 4) {
+            return false;
+        }
+        let now = Instant::now();
+        let could_write = |since: Instant| (now - since).as_nanos() * BYTES_WRITTEN_PER_NS;
+        let is_hurried = pool.kind == Kind::Aligned
+            && self
+                .last_merge
+                .is_some_and(|since| could_write(since) < whole_bytes as u128);
+        let should = !is_hurried || whole_bytes > HURRIED_SLACK.max(held / 3 * 2);
+        self.last_merge = Some(now);
+        should
+    }
 }
 
 impl Pool {
@@ -76,8 +113,7 @@ impl Pool {
     }
 
     fn carve_or_grow(&self, shape: Shape, size: usize, owner: Owner) -> Result<Allocation, Error> {
-        let _source_calls = self.source_calls.lock();
-        let slack = SLACK.max(self.held.load(Relaxed) / 4);
+        let mut growth = self.source_calls.lock();
         let cache = Entered::own();
         let mut blocks = self.blocks.lock();
         let in_cache = cache
@@ -86,7 +122,7 @@ impl Pool {
         if let Some(allocation) = blocks.allocate(shape, size, owner)? {
             return Ok(allocation);
         }
-        if in_cache + blocks.shelved_bytes > slack {
+        if growth.should_merge_first(in_cache + blocks.shelved_bytes, self) {
             cache.inspect(|cache| cache.drain(self.kind, &mut blocks));
             blocks.clear_shelves();
         } else {

@@ -34,10 +34,12 @@ use crate::kind::Kind;
 use crate::layout::Layout;
 use crate::source::{self, Source};
 use crate::sys::Errno;
+use crate::sys::brief_lock::BriefLock;
 use crate::sys::lock::Lock;
 use blocks::Blocks;
 use cache::Entered;
 use class::{BinId, Class};
+use growth::Growth;
 use map::{Entry, Mark};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -59,9 +61,9 @@ pub struct Stats {
 
 pub struct Pool {
     kind: Kind,
-    blocks: Lock<Blocks>,
+    blocks: BriefLock<Blocks>,
     /// Held while the pool grows or shrinks, so that a request never fails for memory in transit.
-    source_calls: Lock<()>,
+    source_calls: Lock<Growth>,
     held: AtomicUsize,
     peak_held: AtomicUsize,
     limit: AtomicUsize,
@@ -80,7 +82,7 @@ static POOLS: [Pool; 5] = [
 /// The hot path: a block from this thread's cache. Bad arguments find none.
 #[inline(always)]
 pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> Option<usize> {
-    let class = Class::of(size, align)?;
+    let class = Class::of_common(size, align)?;
     Entered::own()?.allocate(BinId::new(kind, class), size, owner)
 }
 
@@ -93,6 +95,7 @@ pub fn free(address: usize, owner: Owner) {
 }
 
 /// `extern "C"` cannot unwind, which lets the hot path jump here and keep no stack frame.
+#[cold]
 #[inline(never)]
 #[allow(improper_ctypes_definitions)]
 extern "C" fn free_uncached(address: usize, owner: Owner) {
@@ -118,8 +121,8 @@ impl Pool {
     const fn new(kind: Kind) -> Self {
         Self {
             kind,
-            blocks: Lock::new(Blocks::new(kind)),
-            source_calls: Lock::new(()),
+            blocks: BriefLock::new(Blocks::new(kind)),
+            source_calls: Lock::new(Growth::new()),
             held: AtomicUsize::new(0),
             peak_held: AtomicUsize::new(0),
             limit: AtomicUsize::new(usize::MAX),

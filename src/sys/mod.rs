@@ -2,6 +2,7 @@
 
 pub mod anchor;
 pub mod barrier;
+pub mod brief_lock;
 pub mod checker;
 pub mod cuda;
 pub mod figures;
