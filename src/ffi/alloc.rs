@@ -47,6 +47,7 @@ unsafe fn alloc_cached(
     }
 }
 
+#[cold]
 #[inline(never)]
 unsafe extern "C" fn alloc_other_kind(
     kind: pinfold_kind,

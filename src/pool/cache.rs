@@ -3,7 +3,8 @@
 use super::blocks::Blocks;
 use super::class::{BinId, Class};
 use super::gate::Gate;
-use super::map::Entry;
+use super::hint::in_register;
+use super::map::Leaf;
 use super::slot::{Block, Keeper, Owner};
 use crate::kind::Kind;
 use crate::sys::thread;
@@ -135,8 +136,9 @@ impl Deref for Entered {
 impl Cache {
     #[inline(always)]
     fn bin(&self, id: BinId) -> &Bin {
+        let bin = self.bins.as_ptr().wrapping_add(id.index());
         // SAFETY: an index is below `COUNT`.
-        unsafe { self.bins.get_unchecked(id.index()) }
+        unsafe { &*(in_register(bin as usize) as *const Bin) }
     }
 
     #[inline(always)]
@@ -156,8 +158,8 @@ impl Cache {
 
     /// Returns false if the pointer is not plainly valid, or there is no room for it.
     #[inline(always)]
-    pub fn free(&self, address: usize, owner: Owner) -> bool {
-        let Some(entry) = Entry::at(address) else {
+    pub fn free(&self, leaf: &Leaf, address: usize, owner: Owner) -> bool {
+        let Some(entry) = leaf.entry(address) else {
             return false;
         };
         // SAFETY: a live block keeps its span in use. An invalid pointer can only race with a

@@ -9,19 +9,22 @@ pub const UNIT: usize = 4096;
 const MAX_IN_SLAB: usize = 32 << 10;
 /// Eight classes for each doubling up to here, and sixteen from here on.
 const COARSE_END: usize = 16 << 20;
-const COARSE_CLASSES: usize = 144;
+const COARSE_CLASSES: usize = 161;
 const MAX_CACHED: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Class(usize);
 
 impl Class {
-    pub const COUNT: usize = 176;
+    pub const COUNT: usize = COARSE_CLASSES + 32;
     /// Blocks too large or too aligned to cache. No cache has room for them.
     pub const UNCACHED: Class = Class(Self::COUNT);
 
     pub fn all() -> impl Iterator<Item = Class> {
-        (0..Self::COUNT).map(Class)
+        // Below 128 bytes, some numbers stand for no class.
+        (0..Self::COUNT)
+            .map(Class)
+            .filter(|class| class.size() % 16 == 0)
     }
 
     /// The class for unchecked arguments, if they are valid and the size is from 1 to 16 MiB.
@@ -34,11 +37,10 @@ impl Class {
         if mask & (align | !(UNIT - 1)) != 0 {
             return None;
         }
-        let last = size.wrapping_sub(1) | mask;
-        (last < COARSE_END).then(|| {
-            let shift = (last >> 3 | 16).ilog2() as usize;
-            Class((last >> shift) + 8 * shift - 32)
-        })
+        let last = size.wrapping_sub(1) | mask | 15;
+        // A float's exponent and top three bits are the class, and it holds these numbers exactly.
+        let number = |last: usize| (last as i32 as f32).to_bits() as usize >> 20;
+        (last < COARSE_END).then(|| Class(number(last) - number(15)))
     }
 
     /// [`Class::of_common`], for sizes over 16 MiB too.
@@ -56,10 +58,9 @@ impl Class {
 
     #[inline]
     pub fn size(self) -> usize {
-        match self.0 {
-            n @ 0..8 => (n + 1) * 16,
-            n @ 8..COARSE_CLASSES => (9 + n % 8) << (n / 8 + 3),
-            n => (17 + n % 16) << (n / 16 + 11),
+        match self.0.checked_sub(COARSE_CLASSES) {
+            None => (9 + (self.0 + 7) % 8) << ((self.0 + 7) / 8),
+            Some(fine) => (17 + fine % 16) << (fine / 16 + 20),
         }
     }
 

@@ -3,6 +3,7 @@
 //! A pool writes the entries of its own regions, under its lock. Anyone may read them.
 
 use super::class::{BinId, UNIT};
+use super::hint::in_register;
 use super::slot::Slot;
 use super::span::SpanRef;
 use crate::error::{Error, error};
@@ -17,7 +18,7 @@ const LEAF_BYTES: usize = 1 << 30;
 const MILESTONE: usize = 1 << 20;
 
 /// One GiB of addresses. Only the parts in use are ever resident.
-struct Leaf {
+pub struct Leaf {
     /// [`Entry`]s, for each unit in which a block starts.
     entries: [AtomicUsize; LEAF_BYTES / UNIT],
     /// [`Mark`]s, for the same units.
@@ -29,14 +30,27 @@ const LEAVES: usize = (1 << ADDRESS_BITS) / LEAF_BYTES;
 static ROOT: [AtomicPtr<Leaf>; LEAVES] = [const { AtomicPtr::new(std::ptr::null_mut()) }; LEAVES];
 
 #[inline(always)]
-fn leaf(address: usize) -> Option<&'static Leaf> {
+pub fn leaf(address: usize) -> Option<&'static Leaf> {
     // SAFETY: leaves are never unmapped. Acquire pairs with the exchange in `cover`.
-    unsafe { ROOT.get(address / LEAF_BYTES)?.load(Acquire).as_ref() }
+    unsafe {
+        ROOT.get(in_register(address / LEAF_BYTES))?
+            .load(Acquire)
+            .as_ref()
+    }
 }
 
 #[inline(always)]
 fn unit_in_leaf(address: usize) -> usize {
     address % LEAF_BYTES / UNIT
+}
+
+impl Leaf {
+    #[inline(always)]
+    pub fn entry(&self, address: usize) -> Option<Entry> {
+        // Pairs with the store in `enter`.
+        let word = self.entries[unit_in_leaf(address)].load(Acquire);
+        (word != 0).then_some(Entry(word))
+    }
 }
 
 /// Makes room for the entries of a new region.
@@ -80,9 +94,7 @@ impl Entry {
 
     #[inline(always)]
     pub fn at(address: usize) -> Option<Self> {
-        // Pairs with the store in `enter`.
-        let word = leaf(address)?.entries[unit_in_leaf(address)].load(Acquire);
-        (word != 0).then_some(Self(word))
+        leaf(address)?.entry(address)
     }
 
     #[inline(always)]
@@ -118,6 +130,13 @@ impl Mark {
         let leaf = leaf(address)?;
         let unit = unit_in_leaf(address);
         let milestone = unit / (MILESTONE / UNIT);
+        // A span that has this milestone and the next has all between.
+        if let [this, next, ..] = &leaf.milestones[milestone..]
+            && let word @ 1.. = this.load(Relaxed)
+            && word == next.load(Relaxed)
+        {
+            return Some(Self(word));
+        }
         let since_milestone = leaf.marks[milestone * (MILESTONE / UNIT)..=unit]
             .iter()
             .rev();

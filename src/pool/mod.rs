@@ -13,6 +13,7 @@ pub mod fork;
 mod free_lists;
 mod gate;
 mod growth;
+mod hint;
 mod hold;
 pub mod housekeeper;
 mod map;
@@ -40,7 +41,7 @@ use blocks::Blocks;
 use cache::Entered;
 use class::{BinId, Class};
 use growth::Growth;
-use map::{Entry, Mark};
+use map::{Leaf, Mark};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// One kind's counters, exact when no other thread is at work.
@@ -89,7 +90,9 @@ pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> O
 /// Frees a block, or reports why it cannot. Null is ignored.
 #[inline(always)]
 pub fn free(address: usize, owner: Owner) {
-    if !Entered::own().is_some_and(|cache| cache.free(address, owner)) {
+    let is_cached = map::leaf(address)
+        .is_some_and(|leaf| Entered::own().is_some_and(|cache| cache.free(leaf, address, owner)));
+    if !is_cached {
         free_uncached(address, owner);
     }
 }
@@ -102,8 +105,9 @@ extern "C" fn free_uncached(address: usize, owner: Owner) {
     let errno = Errno::last();
     // A panic has been printed, and a free has nobody to return it to.
     let _ = std::panic::catch_unwind(|| {
-        let is_freed = Entry::at(address)
-            .is_some_and(|entry| Pool::of(entry.bin().kind()).free(entry.bin(), address, owner));
+        let place = map::leaf(address).and_then(|leaf| Some((leaf, leaf.entry(address)?.bin())));
+        let is_freed =
+            place.is_some_and(|(leaf, bin)| Pool::of(bin.kind()).free(leaf, bin, address, owner));
         if !is_freed && address != 0 {
             misuse::invalid_free(address, find(address));
         }
@@ -185,14 +189,14 @@ impl Pool {
 
     /// Returns whether the free was valid.
     #[inline]
-    fn free(&self, bin: BinId, address: usize, owner: Owner) -> bool {
+    fn free(&self, leaf: &Leaf, bin: BinId, address: usize, owner: Owner) -> bool {
         threads::ensure_cache();
         let cache = Entered::own();
         if let Some(cache) = &cache {
             if cache.is_stale() {
                 Self::all().for_each(|pool| cache.drain(pool.kind, &mut pool.blocks.lock()));
             }
-            if cache.make_room(bin) && cache.free(address, owner) {
+            if cache.make_room(bin) && cache.free(leaf, address, owner) {
                 housekeeper::notice_activity();
                 return true;
             }
@@ -200,7 +204,7 @@ impl Pool {
         self.update(|blocks| {
             if let Some(cache) = cache {
                 cache.shed(bin, blocks);
-                if cache.free(address, owner) {
+                if cache.free(leaf, address, owner) {
                     return true;
                 }
             }

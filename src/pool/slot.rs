@@ -12,7 +12,7 @@
 //! when all caches have been drained. And it cannot name the stack that has the stale copy, because
 //! a block that went there later lies above the copy, and has left first.
 
-use super::class::Class;
+use super::class::{Class, UNIT};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -21,7 +21,8 @@ const LIVE: u32 = 1;
 const HELD: u32 = 2;
 /// Only without `LIVE`, where the bit does not name an owner.
 const SHELVED: u32 = 4;
-const FLAG_BITS: u32 = 4;
+/// Three, so that one x86 instruction makes a tag.
+const FLAG_BITS: u32 = 3;
 
 /// Who may free a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +32,8 @@ pub enum Owner {
     /// A handle, a Rust buffer or a garbage collector.
     Library = 4,
     /// A garbage collector, which shares the block out among small buffers.
-    Chunk = 8,
+    /// Its second bit falls on an address bit that no pointer to the same unit can flip.
+    Chunk = 4 | (UNIT as isize) << FLAG_BITS,
 }
 
 /// Where a free block is.
@@ -72,7 +74,7 @@ pub struct Slot {
 
 #[inline(always)]
 fn live_tag(address: usize, owner: Owner) -> u32 {
-    (address as u32) << FLAG_BITS | owner as u32 | LIVE
+    ((address as u32) << FLAG_BITS | LIVE) ^ owner as u32
 }
 
 impl Slot {
