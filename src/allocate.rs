@@ -29,7 +29,7 @@ pub fn allocate_cached_cuda(
     if !kind.is_cuda() || !is_ready(kind) {
         return None;
     }
-    pool::allocate_cached(kind, size, align, owner).map(pointer)
+    pool::allocate_any_cached(kind, size, align, owner).map(pointer)
 }
 
 #[inline(never)]

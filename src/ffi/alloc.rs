@@ -1,11 +1,12 @@
 //! Allocation by pointer.
 
 use super::error::{clear, made, pinfold_error};
-use crate::allocate::{allocate_cached, allocate_cached_cuda, allocate_uncached, allocate_zeroed};
 use super::{PINFOLD_ALIGNED, pinfold_kind};
+use crate::allocate::{allocate_cached, allocate_cached_cuda, allocate_uncached, allocate_zeroed};
 use crate::kind::Kind;
 use crate::pool::{self, Owner};
 use std::ffi::c_void;
+use std::ptr::NonNull;
 
 /// Allocates `size` uninitialised bytes at a multiple of `align`, a power of two up to 1 GiB.
 /// Size 0 gives a valid, distinct buffer. Returns NULL on failure.
@@ -20,29 +21,14 @@ pub unsafe extern "C" fn pinfold_alloc(
     unsafe {
         // A constant kind saves a sixth of the instructions.
         match kind {
-            PINFOLD_ALIGNED => alloc_cached(PINFOLD_ALIGNED, size, align, error),
+            PINFOLD_ALIGNED => or_uncached(
+                allocate_cached(Kind::Aligned, size, align, Owner::Caller),
+                kind,
+                size,
+                align,
+                error,
+            ),
             _ => alloc_other_kind(kind, size, align, error),
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn alloc_cached(
-    kind: pinfold_kind,
-    size: usize,
-    align: usize,
-    error: *mut pinfold_error,
-) -> *mut c_void {
-    let cached =
-        Kind::from_number(kind).and_then(|kind| allocate_cached(kind, size, align, Owner::Caller));
-    // SAFETY: `error` is null or the caller's.
-    unsafe {
-        match cached {
-            Some(data) => {
-                clear(error);
-                data.as_ptr().cast()
-            }
-            None => alloc_cuda(kind, size, align, error),
         }
     }
 }
@@ -55,21 +41,22 @@ unsafe extern "C" fn alloc_other_kind(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
+    let cached = Kind::from_number(kind).and_then(|kind| match kind.is_cuda() {
+        true => allocate_cached_cuda(kind, size, align, Owner::Caller),
+        false => allocate_cached(kind, size, align, Owner::Caller),
+    });
     // SAFETY: `error` is null or the caller's.
-    unsafe { alloc_cached(kind, size, align, error) }
+    unsafe { or_uncached(cached, kind, size, align, error) }
 }
 
-/// Apart, so that the hot path keeps no stack frame.
-#[cold]
-#[inline(never)]
-unsafe extern "C" fn alloc_cuda(
+#[inline(always)]
+unsafe fn or_uncached(
+    cached: Option<NonNull<u8>>,
     kind: pinfold_kind,
     size: usize,
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
-    let cached = Kind::from_number(kind)
-        .and_then(|kind| allocate_cached_cuda(kind, size, align, Owner::Caller));
     // SAFETY: `error` is null or the caller's.
     unsafe {
         match cached {
@@ -82,6 +69,8 @@ unsafe extern "C" fn alloc_cuda(
     }
 }
 
+/// Apart, so that the hot path keeps no stack frame.
+#[cold]
 #[inline(never)]
 unsafe extern "C" fn alloc_uncached(
     kind: pinfold_kind,
@@ -105,7 +94,8 @@ pub unsafe extern "C" fn pinfold_alloc_zeroed(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
-    let cached = Kind::from_number(kind).and_then(|kind| allocate_cached(kind, size, align, Owner::Caller));
+    let cached =
+        Kind::from_number(kind).and_then(|kind| allocate_cached(kind, size, align, Owner::Caller));
     // SAFETY: the block has `size` bytes, and `error` is null or the caller's.
     unsafe {
         match cached {
@@ -120,9 +110,18 @@ pub unsafe extern "C" fn pinfold_alloc_zeroed(
 
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn alloc_zeroed_uncached(kind: pinfold_kind, size: usize, align: usize, error: *mut pinfold_error) -> *mut c_void {
+unsafe extern "C" fn alloc_zeroed_uncached(
+    kind: pinfold_kind,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> *mut c_void {
     // SAFETY: `error` is null or the caller's.
-    unsafe { made(error, || allocate_zeroed(kind.try_into()?, size, align, Owner::Caller)) }
+    unsafe {
+        made(error, || {
+            allocate_zeroed(kind.try_into()?, size, align, Owner::Caller)
+        })
+    }
 }
 
 /// Frees what pinfold_alloc returned, from any thread. It never waits for a device.

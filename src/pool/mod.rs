@@ -87,6 +87,12 @@ pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> O
     Entered::own()?.allocate(BinId::new(kind, class), size, owner)
 }
 
+/// [`allocate_cached`], with one more branch for the sizes over 16 MiB.
+#[inline(always)]
+pub fn allocate_any_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> Option<usize> {
+    Entered::own()?.allocate(BinId::new(kind, Class::of(size, align)?), size, owner)
+}
+
 /// Frees a block, or reports why it cannot. Null is ignored.
 #[inline(always)]
 pub fn free(address: usize, owner: Owner) {
