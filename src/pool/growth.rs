@@ -46,7 +46,7 @@ impl Growth {
     ///
     /// Merging keeps the pool small, and costs a miss for each block. That is nothing beside
     /// filling the block, so it matters only to a program that does not, whose pages cost little.
-    fn should_merge_first(&mut self, whole_bytes: usize, pool: &Pool) -> bool {
+    fn should_merge_first(&mut self, whole_bytes: usize, shape: Shape, pool: &Pool) -> bool {
         let held = pool.held.load(Relaxed);
         if whole_bytes <= SLACK.max(held / 4) {
             return false;
@@ -54,6 +54,7 @@ impl Growth {
         let now = Instant::now();
         let could_write = |since: Instant| (now - since).as_nanos() * BYTES_WRITTEN_PER_NS;
         let is_hurried = pool.kind == Kind::Aligned
+            && shape.len <= HURRIED_SLACK / 32
             && self
                 .last_merge
                 .is_some_and(|since| could_write(since) < whole_bytes as u128);
@@ -122,7 +123,7 @@ impl Pool {
         if let Some(allocation) = blocks.allocate(shape, size, owner)? {
             return Ok(allocation);
         }
-        if growth.should_merge_first(in_cache + blocks.shelved_bytes, self) {
+        if growth.should_merge_first(in_cache + blocks.shelved_bytes, shape, self) {
             cache.inspect(|cache| cache.drain(self.kind, &mut blocks));
             blocks.clear_shelves();
         } else {
