@@ -162,7 +162,10 @@ impl Pool {
         loop {
             let room = self.limit().saturating_sub(self.held.load(Relaxed));
             if needed > room {
-                return Err(self.limit_reached(size));
+                return Err(match shape.len <= room {
+                    true => self.region_over_limit(needed, size),
+                    false => self.limit_reached(size),
+                });
             }
             len = len.min(room / page * page);
             let addition = match self.restore(needed, len, shape.align.max(page)) {

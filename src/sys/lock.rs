@@ -1,7 +1,7 @@
 //! A mutex that can be held across `fork`.
 
 use std::cell::UnsafeCell;
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 
 pub struct Lock<T: 'static> {
     mutex: Mutex<T>,
@@ -30,7 +30,9 @@ impl<T> Lock<T> {
             }
         }
         #[cfg(not(sanitized))]
-        self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
+        self.mutex
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {

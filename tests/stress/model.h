@@ -26,12 +26,13 @@ struct place {
 static struct {
   pinfold_kind kinds[KINDS];
   size_t kind_count;
-  bool changes_limits, spares_data;
+  bool has_limits, changes_limits, spares_data;
+  size_t steps_per_control;
   /* Is told of each new buffer, unless it is null. */
   void (*on_allocation)(pinfold_kind kind, void *data, size_t size);
   struct place places[PLACES];
   atomic_size_t live_bytes[KINDS], undeleted, refusals;
-} model;
+} model = {.steps_per_control = 5000};
 
 /* Every byte of a small buffer, and both ends and each page of a large one. */
 static void visit_contents(const struct whole *whole, bool writes) {
@@ -82,7 +83,7 @@ static void fill_place(struct place *place, uint64_t *random) {
     /* An ordinary user may run this under a small lock limit. */
     if (!(error.status == PINFOLD_LOCK_LIMIT && geteuid() != 0)) {
       CHECK_ERROR(error, PINFOLD_LIMIT_REACHED, "limit");
-      CHECK(model.changes_limits);
+      CHECK(model.has_limits || model.changes_limits);
     }
     model.refusals++;
     return;
@@ -150,8 +151,8 @@ static void leave_place(struct place *place) {
 
 /* One call of the library, at least. */
 static void step(uint64_t *random) {
+  if (below(random, model.steps_per_control) == 0) return control(random);
   size_t dice = below(random, 10000);
-  if (dice < 2) return control(random);
   struct place *place = take_place(random);
   if (!place->whole) {
     fill_place(place, random);

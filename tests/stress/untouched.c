@@ -57,7 +57,8 @@ static void check_never_touched(pinfold_kind kind, void *data, size_t size) {
  * when a buffer first lands on them, and stay so when it is freed. */
 static void seal(pinfold_kind kind, void *data, size_t size) {
   uintptr_t page = (uintptr_t)getpagesize(), start = (uintptr_t)data / page * page;
-  if (kind != PINFOLD_NO_KIND) CHECK(mprotect((void *)start, (uintptr_t)data + size - start, PROT_NONE) == 0);
+  size_t len = ((uintptr_t)data + size - start + page - 1) / page * page;
+  if (kind != PINFOLD_NO_KIND && len > 0) CHECK(mprotect((void *)start, len, PROT_NONE) == 0);
 }
 
 static void run_model(void) {

@@ -1,0 +1,3 @@
+BENCHES += scale
+bench-scale: $(BUILD)/benches/scale
+	$<
