@@ -41,6 +41,13 @@ static void replace_random(size_t step) {
   replace_oldest(step * 0x9e3779b97f4a7c15 >> 32);
 }
 
+/* The same with malloc, to show what cache misses cost any allocator. */
+static void replace_random_with_malloc(size_t step) {
+  size_t index = (step * 0x9e3779b97f4a7c15 >> 32) % count;
+  free(live[index]);
+  live[index] = malloc(size_at(index));
+}
+
 static void look_up(size_t step) {
   pinfold_info info;
   if (pinfold_lookup((char *)live[step % count] + 8, &info, NULL) != PINFOLD_OK) abort();
@@ -59,7 +66,7 @@ static double best_of_rounds(void (*operation)(size_t)) {
 
 int main(void) {
   puts("ns for each operation, with buffers of 16 to 256 bytes");
-  puts("      live  allocate all   pair  lookup  replace oldest  replace random");
+  puts("      live  allocate all   pair  lookup  replace oldest  replace random  the same with malloc");
   for (count = 1000000; count <= 10000000; count *= 10) {
     live = malloc(count * sizeof *live);
     double start = now();
@@ -68,9 +75,13 @@ int main(void) {
     printf(" %6.1f", best_of_rounds(pair));
     printf(" %7.1f", best_of_rounds(look_up));
     printf(" %15.1f", best_of_rounds(replace_oldest));
-    printf(" %15.1f\n", best_of_rounds(replace_random));
+    printf(" %15.1f", best_of_rounds(replace_random));
     for (size_t index = 0; index < count; index++) pinfold_free(live[index]);
     pinfold_trim(PINFOLD_ALIGNED, NULL);
+
+    for (size_t index = 0; index < count; index++) live[index] = malloc(size_at(index));
+    printf(" %21.1f\n", best_of_rounds(replace_random_with_malloc));
+    for (size_t index = 0; index < count; index++) free(live[index]);
     free(live);
   }
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 
-#define BUFFERS 20000
+#define BUFFERS 8000
 
 static void *buffers[BUFFERS], *later[2][BUFFERS];
 static size_t count, size;
@@ -20,8 +20,11 @@ static void meet(size_t *meetings) {
 static void *free_all_then_allocate(void *own) {
   void **fresh = own;
   size_t meetings = 0;
+  uint64_t random = (uintptr_t)own;
   for (size_t i = 0; i < count; i++) {
-    if (i % 16 == 0) meet(&meetings);
+    meet(&meetings);
+    /* The thread that came last leaves first, so each dawdles a little. */
+    for (volatile size_t spins = below(&random, 200); spins > 0; spins--) continue;
     pinfold_free(buffers[i]);
   }
   meet(&meetings);
@@ -57,12 +60,19 @@ static void race(void) {
 int main(void) {
   static const size_t sizes[] = {16, 1000, 20000, 40000};
   alarm(PATIENCE_SECONDS);
-  /* Each second free prints a line. Sanitizers report through their exit status too. */
-  if (!getenv("SHOW_ERRORS")) CHECK(dup2(open("/dev/null", O_WRONLY), STDERR_FILENO) >= 0);
+  /* Each second free prints a line. */
+  FILE *errors = tmpfile();
+  CHECK(errors && fcntl(fileno(errors), F_SETFL, O_APPEND) == 0);
+  if (!getenv("SHOW_ERRORS")) CHECK(dup2(fileno(errors), STDERR_FILENO) >= 0);
   for (uint64_t round = setting("ROUNDS", 3); round > 0; round--)
     for (size_t s = 0; s < COUNT(sizes); s++) {
       size = sizes[s];
       count = size < 4096 ? BUFFERS : BUFFERS / 4;
       race();
     }
+
+  size_t coincidences = 0;
+  rewind(errors);
+  for (char line[512]; fgets(line, sizeof line, errors);) coincidences += strstr(line, "at once") != NULL;
+  printf("%zu frees came at the same instant%s\n", coincidences, coincidences ? "" : ", so that case is skipped");
 }
