@@ -178,9 +178,8 @@ impl Blocks {
     /// Takes back a block that is no longer counted as live.
     #[inline]
     pub fn push(&mut self, class: Class, block: Block) {
-        if let Some(shelf) = self.shelves.get_mut(class.index())
-            && shelf.len() < 8 * class.cache_depth()
-            && self.shelved_bytes + class.size() <= MAX_SHELVED_BYTES
+        if !self.is_shelf_full(class)
+            && let Some(shelf) = self.shelves.get_mut(class.index())
             && shelf.try_reserve(1).is_ok()
         {
             block.slot().give_to(Keeper::shelf(class));
@@ -188,6 +187,32 @@ impl Blocks {
             self.shelved_bytes += class.size();
         } else {
             self.dissolve(block);
+        }
+    }
+
+    #[inline]
+    fn is_shelf_full(&self, class: Class) -> bool {
+        self.shelves.get(class.index()).is_some_and(|shelf| {
+            shelf.len() >= 8 * class.cache_depth()
+                || self.shelved_bytes + class.size() > MAX_SHELVED_BYTES
+        })
+    }
+
+    /// A block must not be dissolved in the instant of its free. See Note [Double frees].
+    #[inline]
+    fn make_room_on_shelf(&mut self, class: Class) {
+        let mut shelves = std::iter::once(class).chain(Class::all());
+        while self.is_shelf_full(class)
+            && let Some(other) = shelves.next()
+        {
+            while self.is_shelf_full(class)
+                && let Some(block) = self.shelves[other.index()].pop()
+            {
+                self.shelved_bytes -= other.size();
+                if self.vouch(block, Keeper::shelf(other)) {
+                    self.dissolve(block);
+                }
+            }
         }
     }
 
@@ -222,6 +247,7 @@ impl Blocks {
         // SAFETY: we hold the lock of the entry's pool.
         let block = Block::new(address, unsafe { entry.slot(address) });
         if block.slot().can_free(address, owner) {
+            self.make_room_on_shelf(entry.bin().class());
             self.retire(entry.bin().class(), block);
         } else if block.slot().owner(address) != Some(owner) {
             return false;

@@ -11,6 +11,10 @@
 //! By then the slot may stand for another block. It still exists, because records are freed only
 //! when all caches have been drained. And it cannot name the stack that has the stale copy, because
 //! a block that went there later lies above the copy, and has left first.
+//!
+//! A block that has been dissolved cannot be dropped in this way, so a free under the pool's lock
+//! puts its block on a shelf, where a rival's tag has time to arrive. What nothing can catch is a
+//! second free that is held up until the memory is in use again.
 
 use super::class::{Class, UNIT};
 use std::ptr::NonNull;

@@ -33,16 +33,29 @@ static void *free_all_then_allocate(void *own) {
   return NULL;
 }
 
+static pthread_key_t late_key;
+
+static void work_late(void *own) {
+  free_all_then_allocate(own);
+}
+
+/* The library's key is the older one, so this thread works after its cache is gone. */
+static void *work_without_a_cache(void *own) {
+  pinfold_free(must_alloc(PINFOLD_ALIGNED, 1, 1));
+  pthread_setspecific(late_key, own);
+  return NULL;
+}
+
 static int by_address(const void *left, const void *right) {
   uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
   return (a > b) - (a < b);
 }
 
-static void race(void) {
+static void race(void *(*rival)(void *)) {
   size_t refused = stats_of(PINFOLD_ALIGNED).invalid_frees;
   for (size_t i = 0; i < count; i++) buffers[i] = must_alloc(PINFOLD_ALIGNED, size, 16);
   arrivals = 0;
-  pthread_t other = start_thread(free_all_then_allocate, later[1]);
+  pthread_t other = start_thread(rival, later[1]);
   free_all_then_allocate(later[0]);
   pthread_join(other, NULL);
 
@@ -60,6 +73,8 @@ static void race(void) {
 int main(void) {
   static const size_t sizes[] = {16, 1000, 20000, 40000};
   alarm(PATIENCE_SECONDS);
+  pinfold_free(must_alloc(PINFOLD_ALIGNED, 1, 1));
+  pthread_key_create(&late_key, work_late);
   /* Each second free prints a line. */
   FILE *errors = tmpfile();
   CHECK(errors && fcntl(fileno(errors), F_SETFL, O_APPEND) == 0);
@@ -68,7 +83,8 @@ int main(void) {
     for (size_t s = 0; s < COUNT(sizes); s++) {
       size = sizes[s];
       count = size < 4096 ? BUFFERS : BUFFERS / 4;
-      race();
+      race(free_all_then_allocate);
+      race(work_without_a_cache);
     }
 
   size_t coincidences = 0;
