@@ -28,5 +28,6 @@ EMULATED_STRESS := model double_free dlopen fuzz untouched faults
 emulated-c: $(call programs,tests/c/*.c tests/c/*.cpp tests/aarch64/*.c) $(EMULATED_STRESS:%=$(BUILD)/tests/stress/%) | fake-cuda
 	@$(RUN_EACH) '$(WITH_FAKE_CUDA) EMULATED=1 OPERATIONS=1000000 CALLS=20000 ROUNDS=1 LAST_KIND=1 $(QEMU)' $^
 
+# Printing a backtrace crashes under the emulator's large pages.
 emulated-rust:
-	cargo test --locked --all-features --target-dir $(CARGO_TARGET_DIR)
+	RUST_BACKTRACE=0 cargo test --locked --all-features --target-dir $(CARGO_TARGET_DIR)
