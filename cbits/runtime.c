@@ -17,6 +17,7 @@ struct pinfold_hs_runtime {
   size_t (*capabilities)(void);
   snEntry *(*name_table)(void);
   void (*free_root)(HsStablePtr);
+  bool (*finalizes_old_keys)(void);
   size_t words_per_name;
 };
 
@@ -49,9 +50,13 @@ static snEntry *name_table(void) { return __atomic_load_n(&stable_name_table, __
 
 bool pinfold_hs_collects_concurrently(void) { return RtsFlags.GcFlags.useNonmoving; }
 
+/* In GHC 9.0 the non-moving collector never kills a promoted weak pointer; in 9.6 it does. */
+bool pinfold_hs_finalizes_old_keys(void) { return __GLASGOW_HASKELL__ >= 906 || !RtsFlags.GcFlags.useNonmoving; }
+
 void pinfold_hs_connect(void) {
   static const struct pinfold_hs_runtime runtime = {
-      read_clock, old_heap_bytes,     nursery_bytes,                   capabilities,
-      name_table, hs_free_stable_ptr, sizeof(snEntry) / sizeof(StgWord)};
+      read_clock, old_heap_bytes,     nursery_bytes,      capabilities,
+      name_table, hs_free_stable_ptr, pinfold_hs_finalizes_old_keys,
+      sizeof(snEntry) / sizeof(StgWord)};
   pinfold_hs_start(&runtime);
 }

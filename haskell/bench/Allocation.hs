@@ -10,6 +10,7 @@ module Main (main) where
 import Control.Exception (evaluate)
 import Control.Monad
 import Data.List (transpose)
+import qualified Data.Vector.Mutable as Boxed
 import Foreign
 import Foreign.C
 import GHC.Clock (getMonotonicTimeNSec)
@@ -35,7 +36,7 @@ memalign size align = alloca $ \result -> do
 -- | Does some work so many times, on buffers of this size and alignment.
 type Work = Allocator -> Int -> Int -> Int -> IO ()
 
-dropping, filling, chaining :: Work
+dropping, filling, chaining, queueing :: Work
 dropping allocate = \ !size !align count -> replicateM_ count $ allocate size align >>= (`unsafeWithForeignPtr` (`poke` 1))
 {-# INLINE dropping #-}
 filling allocate = \ !size !align count -> replicateM_ count (filled allocate size align)
@@ -48,6 +49,12 @@ chaining allocate = \ !size !align count ->
         go (left - 1 :: Int) next
    in filled allocate size align >>= go count
 {-# INLINE chaining #-}
+-- Each buffer lives while 16 MiB more are allocated, so all grow old.
+queueing allocate = \ !size !align count -> do
+  let width = 1 + 2 ^ (24 :: Int) `quot` size
+  queue <- Boxed.new width
+  forM_ [1 .. count] $ \n -> filled allocate size align >>= Boxed.write queue (n `rem` width)
+{-# INLINE queueing #-}
 
 {- HLINT ignore "Redundant lambda" -}
 
@@ -60,6 +67,7 @@ filled allocate size align = do
 -- | pinfold's first. Each is compiled with its allocator inlined, as in a user's loop.
 contenders :: String -> [Int -> Int -> Int -> IO ()]
 contenders work = case work of
+  "queue" -> [queueing mallocPlainAlignedForeignPtrBytes, queueing mallocPlainForeignPtrAlignedBytes]
   "drop" -> [dropping mallocPlainAlignedForeignPtrBytes, dropping mallocPlainForeignPtrAlignedBytes, dropping memalign]
   "fill" -> [filling mallocPlainAlignedForeignPtrBytes, filling mallocPlainForeignPtrAlignedBytes]
   _ -> [chaining mallocPlainAlignedForeignPtrBytes, chaining mallocPlainForeignPtrAlignedBytes]
@@ -100,6 +108,10 @@ measure ["minor", who] = do
   replicateM_ 3 performMajorGC
   race [(`replicateM_` performMinorGC)] >>= \times -> [times] <$ mapM_ touchForeignPtr kept
 measure ["others"] = forM others $ \(_, size, ours, peer) -> race [(`replicateM_` ours size), (`replicateM_` peer size)]
+measure ["queue", who, sizeText] = do
+  let (size, count) = (read sizeText, 2 ^ (30 :: Int) `quot` size)
+  spent <- timed ((contenders "queue" !! fromEnum (who == "base")) size 64 count)
+  pure [[spent / fromIntegral count]]
 measure [work, set, ballast] = do
   -- 40 bytes a cell.
   let heap = [1000 .. read ballast * 25000 :: Int]
@@ -162,6 +174,9 @@ compareOn "usual" "others" = do
   putStrLn "pinfold's and its peer: size, then ns for each"
   rows <- child ["-A4m"] ["others"]
   forM_ (zip others rows) $ \((what, size, _, _), row) -> printf "%-34s %8d" what size >> mapM_ (printf " %10.1f") row >> putStrLn ""
+  forM_ [200, 1500, 70000, 3000000 :: Int] $ \size -> do
+    [[[ours]], [[base]]] <- forM ["pinfold", "base"] $ \who -> child ["-A4m"] ["queue", who, show size]
+    printf "%-34s %8d %10.1f %10.1f\n" "1 GiB through a 16 MiB queue, base" size ours base
   [[[ours]], [[base]]] <- forM ["pinfold", "base"] $ \who -> child ["-A4m"] ["minor", who]
   printf "a minor collection beside a million live buffers: pinfold %.1f us, base %.1f us\n" (ours / 1e3) (base / 1e3)
 compareOn _ part | part /= "survive" = pure ()

@@ -3,6 +3,7 @@
 //! All the policy is here. `Pinfold.Internal.Lifetime` makes the heap objects, does what
 //! [`Collector::advise`] says, and holds Note [Lifetimes], which explains the whole.
 
+mod chunks;
 mod exports;
 mod pace;
 mod runtime;
@@ -78,7 +79,7 @@ impl Collector {
             Advice::ArmJanitor
         } else {
             Advice::Proceed {
-                chunk: self.pace.chunk_size(),
+                chunk: self.pace.chunks.size(),
             }
         }
     }
@@ -116,8 +117,10 @@ impl Collector {
     /// Frees `item` once the name has died.
     fn watch_new(&mut self, root: usize, name: usize, item: Item, kind: Kind) -> Result<(), Error> {
         let watch = Watch::new(root, name, item, self.runtime.clock());
-        self.watches
-            .add_young(watch, self.pace.skips_youth(item.bytes))?;
+        self.watches.add_young(
+            watch,
+            self.runtime.finalizes_old_keys() && self.pace.skips_youth(item.bytes),
+        )?;
         self.pace.allocated(kind, item.bytes);
         Ok(())
     }

@@ -1,5 +1,6 @@
-//! When to collect, and how large a chunk to share. GHC does not see our bytes, so we count them.
+//! When to collect. GHC does not see our bytes, so we count them.
 
+use super::chunks::Chunks;
 use super::runtime::Runtime;
 use crate::kind::Kind;
 use crate::pool::Pool;
@@ -8,15 +9,11 @@ use crate::sys::memory;
 const MIB: usize = 1 << 20;
 
 /// Every collection scans the runtime's whole name table, which never shrinks. So we cap the
-/// names made between two collections, and those that were promoted and await a major one.
-const MAX_NAMES: usize = 1024;
+/// names that were promoted and await a major one, and those made between two collections. The
+/// second cap grows with the capabilities, as the cost of stopping them does.
+const MAX_NAMES: usize = 256;
 /// Buffers of this size are too few to swell the table.
 const LARGE: usize = MIB;
-
-const CHUNKS: (usize, usize) = (1 << 10, 2 * MIB);
-/// A chunk that survives counts as much as this many that die young.
-const SURVIVOR_WEIGHT: isize = 200;
-const CREDIT_TO_RESIZE: isize = 2 * SURVIVOR_WEIGHT;
 
 pub struct Pace {
     /// Since the last collection.
@@ -29,8 +26,7 @@ pub struct Pace {
     /// The bytes whose keys have finalizers, and their least since the last major collection.
     old_bytes: usize,
     least_old_bytes: usize,
-    chunk: usize,
-    credit: isize,
+    pub chunks: Chunks,
     lock_limit: usize,
 }
 
@@ -44,8 +40,7 @@ impl Pace {
             finalized_bytes: 0,
             old_bytes: 0,
             least_old_bytes: 0,
-            chunk: 4 * CHUNKS.0,
-            credit: 0,
+            chunks: Chunks::new(),
             lock_limit: memory::soft_limit(libc::RLIMIT_MEMLOCK)
                 .map_or(usize::MAX, |limit| limit as usize),
         }
@@ -64,7 +59,7 @@ impl Pace {
         };
         let limit = Pool::of(kind).limit().min(os_limit);
         self.young_bytes[kind as usize] > (budget - 1).min(limit / 4)
-            || self.young_names >= MAX_NAMES
+            || self.young_names >= MAX_NAMES * runtime.capabilities().min(8)
     }
 
     /// A major collection costs in proportion to the Haskell heap, and must be worth that.
@@ -74,7 +69,7 @@ impl Pace {
             // What finalizers have given new names is freed by the next one.
             || self.finalized_bytes > 8 * MIB + 4 * heap
             // The detour through finalizers has by now cost as much as ending it would.
-            || self.skipped_youths > 16 * MAX_NAMES + heap / 256
+            || self.skipped_youths > 16_384 + heap / 256
     }
 
     /// Whether a new key should get its finalizer at once, so that its name is never promoted.
@@ -82,12 +77,6 @@ impl Pace {
         let skips = self.promoted_names > MAX_NAMES && bytes < LARGE;
         self.skipped_youths += usize::from(skips);
         skips
-    }
-
-    /// One survivor keeps its whole chunk, so chunks are only large while nearly all die young.
-    pub fn chunk_size(&self) -> usize {
-        self.chunk
-            .min(1 << (Pool::of(Kind::Aligned).limit() / 64).max(1).ilog2())
     }
 
     pub fn allocated(&mut self, kind: Kind, bytes: usize) {
@@ -107,38 +96,27 @@ impl Pace {
         }
     }
 
-    pub fn died_young(&mut self, bytes: usize) {
-        self.adapt_chunk(bytes, 1);
-    }
-
     pub fn survived(&mut self, bytes: usize) {
         self.promoted_names += 1;
-        self.adapt_chunk(bytes, -SURVIVOR_WEIGHT);
+        self.chunks.survived(bytes);
     }
 
     pub fn tenured(&mut self, bytes: usize) {
         self.old_bytes += bytes;
+        // By now the last major collection's finalizers have run, so the least is what it left.
+        if self.old_bytes - self.least_old_bytes > 4 * MIB {
+            self.chunks.major_left(self.least_old_bytes);
+        }
+    }
+
+    pub fn died_old(&mut self, bytes: usize) {
+        self.old_bytes -= bytes;
+        self.chunks.died_old(bytes);
+        self.least_old_bytes = self.least_old_bytes.min(self.old_bytes);
     }
 
     pub fn finalized(&mut self, bytes: usize) {
-        self.old_bytes -= bytes;
-        self.least_old_bytes = self.least_old_bytes.min(self.old_bytes);
+        self.died_old(bytes);
         self.finalized_bytes += bytes;
-    }
-
-    fn adapt_chunk(&mut self, bytes: usize, credit: isize) {
-        // The early death of something far smaller says little about a chunk.
-        if bytes > CHUNKS.1 || credit > 0 && bytes < self.chunk / 4 {
-            return;
-        }
-        self.credit += credit;
-        if self.credit.abs() >= CREDIT_TO_RESIZE {
-            let resized = if self.credit > 0 {
-                self.chunk * 2
-            } else {
-                self.chunk / 2
-            };
-            (self.chunk, self.credit) = (resized.clamp(CHUNKS.0, CHUNKS.1), 0);
-        }
     }
 }

@@ -20,6 +20,7 @@ pub struct Runtime {
     capabilities: extern "C" fn() -> usize,
     name_table: extern "C" fn() -> usize,
     free_root: unsafe extern "C" fn(usize),
+    finalizes_old_keys: extern "C" fn() -> bool,
     /// An entry's first word is its object, or null once that is dead.
     words_per_name: usize,
 }
@@ -39,8 +40,17 @@ impl Runtime {
         (self.nursery_bytes)()
     }
 
+    pub fn capabilities(&self) -> usize {
+        (self.capabilities)()
+    }
+
     pub fn has_one_capability(&self) -> bool {
-        (self.capabilities)() == 1
+        self.capabilities() == 1
+    }
+
+    /// If not, old blocks must keep their names, though every collection then scans them.
+    pub fn finalizes_old_keys(&self) -> bool {
+        (self.finalizes_old_keys)()
     }
 
     pub fn table(&self) -> usize {

@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 /// A batch is never larger, since one resurrected member keeps it all.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Batches double in length for each so many that wait, which keeps the name table small.
-const BATCHES_PER_DOUBLING: usize = 128;
+const BATCHES_PER_DOUBLING: usize = 64;
 
 /// Something to free. Haskell carries both words in a finalizer.
 #[derive(Clone, Copy)]
@@ -47,6 +47,8 @@ pub struct Watch {
     name: usize,
     born: Clock,
     is_dead: bool,
+    /// It is old, and keeps its name in place of a finalizer.
+    is_kept: bool,
     first: Item,
     others: Vec<Item>,
     bytes: usize,
@@ -59,6 +61,7 @@ impl Watch {
             name,
             born,
             is_dead: false,
+            is_kept: false,
             first: item,
             others: Vec::new(),
             bytes: item.bytes,
@@ -146,13 +149,16 @@ impl Watches {
         self.young
             .iter()
             .filter(|watch| watch.is_dead)
-            .for_each(|watch| pace.died_young(watch.bytes));
+            .for_each(|watch| pace.chunks.died_young(watch.bytes));
         for watch in self
             .lists()
             .into_iter()
             .flat_map(|list| list.extract_if(.., |watch| watch.is_dead))
         {
             released += 1 + watch.others.len();
+            if watch.is_kept {
+                pace.died_old(watch.bytes);
+            }
             // SAFETY: nothing in Haskell can reach the items, and the watch alone has the root.
             unsafe {
                 watch.first.release();
@@ -165,7 +171,15 @@ impl Watches {
             |watch: &mut Watch| now.collections.wrapping_sub(watch.born.collections) as i32 >= 2;
         for watch in self.young.extract_if(.., is_old) {
             pace.survived(watch.bytes);
-            self.survivors.push(watch);
+            if runtime.finalizes_old_keys() {
+                self.survivors.push(watch);
+            } else {
+                pace.tenured(watch.bytes);
+                self.dying.push(Watch {
+                    is_kept: true,
+                    ..watch
+                });
+            }
         }
     }
 

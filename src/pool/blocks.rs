@@ -15,8 +15,8 @@ use crate::layout::Layout;
 use crate::source::Region;
 use crate::sys::checker;
 use crate::sys::memory::Extent;
+use rustc_hash::FxBuildHasher;
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, DefaultHasher};
 
 const MAX_SHELVED_BYTES: usize = 256 << 20;
 
@@ -96,7 +96,7 @@ pub struct Blocks {
     pub shelved_bytes: usize,
     pub quarantined: Quarantine,
     /// The held blocks, by address.
-    pub holds: HashMap<usize, Holds, BuildHasherDefault<DefaultHasher>>,
+    pub holds: HashMap<usize, Holds, FxBuildHasher>,
     /// The part of the live bytes that no thread's cache counts. It wraps.
     pub live: usize,
 }
@@ -111,7 +111,7 @@ impl Blocks {
             shelves: [const { Vec::new() }; Class::COUNT],
             shelved_bytes: 0,
             quarantined: Quarantine::new(),
-            holds: HashMap::with_hasher(BuildHasherDefault::new()),
+            holds: HashMap::with_hasher(FxBuildHasher),
             live: 0,
         }
     }

@@ -59,7 +59,7 @@ impl Class {
     #[inline]
     pub fn size(self) -> usize {
         match self.0.checked_sub(COARSE_CLASSES) {
-            None => (9 + (self.0 + 7) % 8) << ((self.0 + 7) / 8),
+            None => (9 + (self.0 + 7) % 8) << self.0.div_ceil(8),
             Some(fine) => (17 + fine % 16) << (fine / 16 + 20),
         }
     }

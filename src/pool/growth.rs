@@ -48,7 +48,13 @@ impl Growth {
     /// filling the block, so it matters only to a program that does not, whose pages cost little.
     fn should_merge_first(&mut self, whole_bytes: usize, shape: Shape, pool: &Pool) -> bool {
         let held = pool.held.load(Relaxed);
-        if whole_bytes <= SLACK.max(held / 4) {
+        // Ordinary memory can do with less, since it has more when hurried.
+        let slack = if pool.kind == Kind::Aligned {
+            SLACK / 4
+        } else {
+            SLACK
+        };
+        if whole_bytes <= slack.max(held / 4) {
             return false;
         }
         let now = Instant::now();

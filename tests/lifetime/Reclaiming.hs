@@ -13,7 +13,10 @@ import System.Mem.StableName
 
 -- | These hold under the non-moving collector too.
 evenWhenLate :: [(String, IO ())]
-evenWhenLate = [("limit", underLimit (256 * mib) (forM_ [1 .. 100] (marked Aligned (16 * mib) >=> intact)))]
+evenWhenLate =
+  [ ("limit", underLimit (256 * mib) (forM_ [1 .. 100] (marked Aligned (16 * mib) >=> intact)))
+  , ("queue", window 200 30000 40000 (pure ()) >> getStats Aligned >>= check . (< 600 * mib) . liveBytes)
+  ]
 
 scenarios :: [(String, IO ())]
 scenarios =

@@ -40,7 +40,8 @@ Every collection scans the whole name table, so names must be few. A block's lif
            many keys die together, a batch of them shares one.
 
 Witnesses are always fresh, because under the non-moving collector the name of a promoted object
-can die too soon.
+can die too soon. Before GHC 9.6 that collector keeps a promoted weak pointer's key alive for ever,
+so there a block has no weak pointer, and keeps its first name.
 
 Another capability's makeStableName may be reallocating the table while the core reads it. The core
 copies it with a call that cannot fault. We then make a name ourselves, which waits for the table's
@@ -61,8 +62,8 @@ watched :: (StablePtr Root -> Int -> IO a) -> IO (Key, a)
 watched tie = do
   (witness, name) <- newWitness
   key <- newKey witness
-  weak <- weakKey key
-  result <- withRoot (Root name (Just weak)) tie
+  weak <- if c_finalizesOldKeys /= 0 then Just <$> weakKey key else pure Nothing
+  result <- withRoot (Root name weak) tie
   pure (key, result)
 {-# INLINE watched #-}
 
@@ -190,3 +191,4 @@ foreign import ccall unsafe "pinfold_hs_offer" c_offer :: StablePtr Root -> IO (
 foreign import ccall unsafe "pinfold_hs_offered_item" c_offeredItem :: Int -> Ptr Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_settle" c_settle :: Int -> CBool -> IO ()
 foreign import ccall unsafe "pinfold_hs_adopt" c_adopt :: StablePtr Root -> Int -> Int -> Int -> IO CBool
+foreign import ccall unsafe "pinfold_hs_finalizes_old_keys" c_finalizesOldKeys :: CBool
