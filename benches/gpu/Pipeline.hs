@@ -72,6 +72,9 @@ timeRun stream contender batches = do
   end <- getMonotonicTime
   (,) ((end - start) * 1e6 / fromIntegral (length batches)) <$> held contender
 
+median :: [Double] -> Double
+median values = sort values !! (length values `div` 2)
+
 main :: IO ()
 main = do
   Driver.start
@@ -81,13 +84,19 @@ main = do
   mapM_ (`batch` 1) (ours stream device)
   printf "\npipeline from Haskell, us a batch\n%18s %20s %12s %9s %9s\n" "batches" "" "empty cache" "warm" "MiB held"
   forM_ [("256 B to 64 KiB", 256, 8192), ("4 KiB to 1 MiB", 4096, 4096), ("256 KiB to 64 MiB", 262144, 128)] $ \(load, least, count) -> do
-    let rounds contender n = empty contender >> forM [1 .. n] (timeRun stream contender . sizes least count)
-        report contender runs = do
-          let [times, helds] = transpose [[time, fromIntegral bytes / fromIntegral mib] | (time, bytes) <- runs]
-              warm = sort times !! (length times `div` 2)
-          printf "%18s %20s %12.2f %9.2f %9.1f\n" (load :: String) (name contender) (head times) warm (maximum helds)
-    forM_ (ours stream device ++ peers) $ \contender -> rounds contender 7 >>= report contender
-    rounds (driver stream device) 1 >>= report (driver stream device)
+    let run contender = timeRun stream contender . sizes least count
+        pass seed contender = do
+          empty contender
+          (cold, _) <- run contender seed
+          (warm, bytes) <- run contender (seed + 100)
+          pure (cold, warm, fromIntegral bytes / fromIntegral mib)
+        report contender (colds, warms, helds) =
+          printf "%18s %20s %12.2f %9.2f %9.1f\n" (load :: String) (name contender) (median colds) (median warms) (median helds)
+        contenders = ours stream device ++ peers
+    -- They take turns, so that the machine's drift falls on all alike.
+    passes <- forM [1 .. 9] $ \seed -> mapM (pass seed) contenders
+    zipWithM_ report contenders (map unzip3 (transpose passes))
+    pass 1 (driver stream device) >>= report (driver stream device) . unzip3 . pure
   printf "\nallocate and drop from Haskell, ns\n%10s %10s %9s\n" "bytes" "collected" "scoped"
   forM_ [256, 5000, 307200, 3 * mib] $ \size -> do
     let timed action = do

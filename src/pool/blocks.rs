@@ -94,6 +94,8 @@ pub struct Blocks {
     /// For each class, whole blocks that pass from one thread's cache to another's.
     shelves: [Vec<Block>; Class::COUNT],
     pub shelved_bytes: usize,
+    /// Whether the last block to come back had been used by a stream; see [`Blocks::retire_held`].
+    pub is_streaming: bool,
     pub quarantined: Quarantine,
     /// The held blocks, by address.
     pub holds: HashMap<usize, Holds, FxBuildHasher>,
@@ -110,6 +112,7 @@ impl Blocks {
             spare_slabs: SpareSlabs::new(),
             shelves: [const { Vec::new() }; Class::COUNT],
             shelved_bytes: 0,
+            is_streaming: false,
             quarantined: Quarantine::new(),
             holds: HashMap::with_hasher(FxBuildHasher),
             live: 0,
@@ -178,6 +181,7 @@ impl Blocks {
     /// Takes back a block that is no longer counted as live.
     #[inline]
     pub fn push(&mut self, class: Class, block: Block) {
+        self.is_streaming = false;
         if !self.is_shelf_full(class)
             && let Some(shelf) = self.shelves.get_mut(class.index())
             && shelf.try_reserve(1).is_ok()
@@ -287,6 +291,7 @@ impl Blocks {
             },
             block,
         );
+        self.is_streaming = was_streamed;
     }
 
     /// The live block whose requested bytes include `address`. An empty one includes its base.

@@ -179,6 +179,10 @@ impl Cache {
         let (bin, class) = (self.bin(id), id.class());
         self.spill(id, usize::MAX, blocks);
         self.allocates[id.index()].set(true);
+        if blocks.is_streaming {
+            // Spare blocks here would keep a slab of every class from merging.
+            return;
+        }
         let batch = (BATCH_BYTES / class.size()).min(class.cache_depth() / 2);
         if bin.capacity() < batch {
             self.widen(id, batch);

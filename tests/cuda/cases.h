@@ -48,6 +48,8 @@ static inline void skip_unless(bool condition, const char *need) {
 
 static inline bool is_fake(void) { return fake_cuda_fail != NULL; }
 
+static inline bool is_under_sanitizer(void) { return getenv("UNDER_COMPUTE_SANITIZER") != NULL; }
+
 static inline bool is_tx2(void) {
   int version;
   CU(cuDriverGetVersion(&version));

@@ -60,7 +60,7 @@ static void an_allocation_that_fails_gives_no_stray_pointer(void) {
 }
 
 /* compute-sanitizer's own exit handlers hang or crash in such a child. */
-static void will_fork_after_cuda(void) { skip_unless(!getenv("UNDER_COMPUTE_SANITIZER"), "a run without compute-sanitizer"); }
+static void will_fork_after_cuda(void) { skip_unless(!is_under_sanitizer(), "a run without compute-sanitizer"); }
 
 static void fork_after_cuda_was_used(void) {
   will_fork_after_cuda();
