@@ -1,0 +1,35 @@
+# Draws the README's chart from the output of `make bench`: a bar for each headline named below.
+BEGIN {
+  FS = " [|] "
+  count = split("Haskell, usual inputs, allocate and drop;Haskell, usual inputs, the same up to 4 KiB;" \
+    "Haskell, usual inputs, allocate and fill;Haskell, first fill of 512 MiB;Haskell, kernels, from 1 KiB;" \
+    "C, usual inputs, all sizes;C, usual inputs, above 256 KiB;Rust, allocate and drop", wanted, ";")
+}
+
+$1 == "speed-up" { peer[$2] = $3; ratio[$2] = $4 }
+
+function x(value) { return 400 + 56 * log(value) / log(2) }
+
+END {
+  height = 70 + 28 * count
+  printf "<svg xmlns='http://www.w3.org/2000/svg' width='820' height='%d' font-family='sans-serif' font-size='13'>\n", height
+  printf "<rect width='820' height='%d' fill='white'/>\n", height
+  print "<text x='12' y='24' font-size='15' font-weight='bold'>How many times as fast as the peer (log scale)</text>"
+  for (tick = 1; tick <= 64; tick *= 2) {
+    printf "<path d='M%.0f 38V%d' stroke='%s'/>\n", x(tick), height - 28, tick == 1 ? "#333" : "#ddd"
+    printf "<text x='%.0f' y='%d' text-anchor='middle' fill='#555'>%dx</text>\n", x(tick), height - 12, tick
+  }
+  for (row = 1; row <= count; row++) {
+    name = wanted[row]
+    if (!(name in ratio)) { print "the benchmark output has no headline for: " name > "/dev/stderr"; exit 1 }
+    label = name
+    sub(/usual inputs, /, "", label)
+    sub(/the same/, "allocate and drop", label)
+    y = 16 + 28 * row
+    end = x(ratio[name])
+    printf "<text x='390' y='%d' text-anchor='end'>%s <tspan fill='#666'>vs %s</tspan></text>\n", y + 14, label, peer[name]
+    printf "<path d='M%.0f %dH%.0fv19H%.0fz' fill='#2a6fb0'/>\n", x(1), y, end, x(1)
+    printf "<text x='%.0f' y='%d'>%.1fx</text>\n", (end > x(1) ? end : x(1)) + 6, y + 14, ratio[name]
+  }
+  print "</svg>"
+}
