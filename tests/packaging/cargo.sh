@@ -28,6 +28,11 @@ uses "beside a cudarc with another CUDA version" \
   'pinfold = { path = "../crate", default-features = false }' \
   'cudarc = { version = "0.19", default-features = false, features = ["cuda-13000"] }'
 
+# Only checked, because linking would need the CUDA toolkit.
+sed -i 's/"cuda-13000"/"cuda-11040", "dynamic-linking"/' user/Cargo.toml
+(cd user && quietly cargo check)
+echo "ok: beside a cudarc that links to the driver"
+
 uses "from a git URL" "pinfold = { git = \"file://$scratch/source\" }"
 
 expect "the command-line tool needs clap" clap "$(crates source --features cli | grep -x clap)"
