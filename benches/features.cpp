@@ -1,6 +1,6 @@
 // The rest of the C interface, each call beside the fastest usual way to do its job.
 //
-// tcmalloc is loaded privately, so that pinfold's own records still come from glibc's malloc.
+// tcmalloc is loaded privately, so that pinfold's own records do not come from it.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <pinfold.h>
+#include <string>
 #include <sys/mman.h>
 #include <thread>
 #include <vector>
@@ -53,10 +54,11 @@ template <class Step> double time_of(Step step) {
   }
 }
 
-template <class Ours, class Peer> void race(const char *work, size_t size, const char *peer_name, Ours ours, Peer peer) {
+template <class Ours, class Peer>
+void race(const char *work, size_t size, const char *peer_name, Ours ours, Peer peer, size_t steps_in_call = 1) {
   double our_time = 1e18, peer_time = 1e18;
   for (int round = 0; round < 3; round++)
-    our_time = std::min(our_time, time_of(ours)), peer_time = std::min(peer_time, time_of(peer));
+    our_time = std::min(our_time, time_of(ours) / steps_in_call), peer_time = std::min(peer_time, time_of(peer) / steps_in_call);
   std::printf("%-22s %9zu %10.1f %10.1f %8.2f  %s\n", work, size, our_time, peer_time, peer_time / our_time, peer_name);
 }
 
@@ -109,12 +111,39 @@ void ranges(size_t size) {
   for (char *data : buffers) pinfold_free(data);
 }
 
+// Each thread replaces buffers of random sizes in a live set of its own.
+template <class Take, class Give> void replace_on_threads(size_t threads, size_t steps, size_t size, Take take, Give give) {
+  std::vector<std::thread> all;
+  for (size_t seed = 1; seed <= threads; seed++)
+    all.emplace_back([=] {
+      void *live[16] = {};
+      for (uint64_t step = 0, random = seed; step < steps; step++) {
+        random = random * 6364136223846793005u + 1442695040888963407u;
+        give(live[random >> 60]);
+        live[random >> 60] = used(take(1 + (uint32_t(random >> 24) * uint64_t(size) >> 32)));
+      }
+      for (void *data : live) give(data);
+    });
+  for (std::thread &thread : all) thread.join();
+}
+
+void threads(size_t size) {
+  constexpr size_t steps = 300000;
+  for (size_t count : {2, 5, 24}) {
+    auto ours = [](size_t size) { return pinfold_alloc(PINFOLD_ALIGNED, size, 128, nullptr); };
+    auto peer = [](size_t size) { return tc_memalign(128, size); };
+    race(("mixed, " + std::to_string(count) + " threads").c_str(), size, "tcmalloc",
+         [=](size_t) { replace_on_threads(count, steps / count, size, ours, pinfold_free); },
+         [=](size_t) { replace_on_threads(count, steps / count, size, peer, tc_free); }, steps);
+  }
+}
+
 } // namespace
 
 int main() {
   // libstdc++ counts without atomics until a program has had a second thread.
   std::thread([] {}).join();
   std::printf("%-22s %9s %10s %10s %8s  %s\n", "C, ns for one step", "size", "pinfold", "peer", "speed-up", "the peer");
-  for (auto part : {allocation, handles, ranges})
+  for (auto part : {allocation, handles, ranges, threads})
     for (size_t size : {200, 70000, 3000000}) part(size);
 }

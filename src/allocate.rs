@@ -61,10 +61,20 @@ pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Alloc
 
 #[inline(always)]
 pub fn allocate(kind: Kind, size: usize, align: usize, owner: Owner) -> Result<NonNull<u8>, Error> {
-    let cached = allocate_cached(kind, size, align, owner);
-    match cached.or_else(|| allocate_cached_cuda(kind, size, align, owner)) {
+    #[cold]
+    #[inline(never)]
+    fn otherwise(
+        kind: Kind,
+        size: usize,
+        align: usize,
+        owner: Owner,
+    ) -> Result<NonNull<u8>, Error> {
+        allocate_cached_cuda(kind, size, align, owner)
+            .map_or_else(|| allocate_uncached(kind, size, align, owner), Ok)
+    }
+    match allocate_cached(kind, size, align, owner) {
         Some(data) => Ok(data),
-        None => allocate_uncached(kind, size, align, owner),
+        None => otherwise(kind, size, align, owner),
     }
 }
 

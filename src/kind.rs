@@ -45,15 +45,19 @@ impl Kind {
 impl TryFrom<u32> for Kind {
     type Error = Error;
 
+    #[inline]
     fn try_from(number: u32) -> Result<Self, Error> {
-        Self::from_number(number).ok_or_else(|| {
-            let (number, last) = (number as i32, Self::ALL.len() - 1);
-            error!(
-                UnknownKind,
-                "unknown kind {number}: the kinds are 0 to {last}"
-            )
-        })
+        Self::from_number(number).ok_or_else(|| unknown(number as i32))
     }
+}
+
+#[cold]
+fn unknown(number: i32) -> Error {
+    error!(
+        UnknownKind,
+        "unknown kind {number}: the kinds are 0 to {}",
+        Kind::ALL.len() - 1
+    )
 }
 
 impl fmt::Display for Kind {

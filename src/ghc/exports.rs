@@ -1,4 +1,4 @@
-//! What `Pinfold.Internal.Core` imports. Each call is one whole step of Note [Lifetimes].
+//! What the Haskell package imports. Each call is one whole step of Note [Lifetimes].
 //!
 //! Only `pinfold_hs_allocate` with an `error` can wait; the rest are unsafe imports.
 
@@ -60,7 +60,7 @@ extern "C" fn pinfold_hs_advise(kind: u32, may_collect: bool) -> usize {
         Advice::Tenure => 2,
         Advice::CollectMinor => 3,
         Advice::CollectMajor => 4,
-        Advice::ArmJanitor => 5,
+        Advice::ArmJanitor { round } => round << 3 | 5,
         Advice::Fail => 6,
     }
 }
@@ -71,8 +71,13 @@ extern "C" fn pinfold_hs_sweep(collections: u32) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_set_janitor_armed(is_armed: bool) {
-    step((), |collector| collector.is_janitor_armed = is_armed);
+extern "C" fn pinfold_hs_janitor_armed(round: usize) {
+    step((), |collector| collector.armed_round = Some(round));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_janitor_woke() {
+    step((), |collector| collector.janitor_round += 1);
 }
 
 /// Allocates a block that is freed when `name` dies, and takes over `root` even on failure.
@@ -255,7 +260,7 @@ extern "C" fn pinfold_hs_kind_at(address: usize) -> isize {
         .map_or(-1, |found| found.kind as isize)
 }
 
-/// Whether a collection could help a request that failed for this reason.
+/// Whether the request could be met once other memory is freed.
 #[unsafe(no_mangle)]
 extern "C" fn pinfold_hs_may_fit_later(kind: u32, size: usize) -> bool {
     let limit = Kind::from_number(kind).map_or(0, |kind| Pool::of(kind).limit());

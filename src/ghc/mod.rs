@@ -28,7 +28,9 @@ enum Advice {
     CollectMinor,
     CollectMajor,
     /// See that somebody asks again after the next collection.
-    ArmJanitor,
+    ArmJanitor {
+        round: usize,
+    },
     /// The name table cannot be read.
     Fail,
     /// Allocate. Small buffers share chunks of this size.
@@ -45,7 +47,10 @@ pub struct Collector {
     scanned: Clock,
     /// The table that was read, while what it said has yet to be confirmed.
     unconfirmed_table: Option<usize>,
-    is_janitor_armed: bool,
+    /// How often the janitor has run, and the round for which it was last armed. A plain flag
+    /// would stick if it ran before its arming was reported.
+    janitor_round: usize,
+    armed_round: Option<usize>,
 }
 
 impl Collector {
@@ -56,7 +61,8 @@ impl Collector {
             pace: Pace::new(),
             scanned: runtime.clock(),
             unconfirmed_table: None,
-            is_janitor_armed: false,
+            janitor_round: 0,
+            armed_round: None,
         }
     }
 
@@ -75,8 +81,12 @@ impl Collector {
             Advice::CollectMajor
         } else if request.is_some_and(|kind| self.pace.wants_minor(kind, self.runtime)) {
             Advice::CollectMinor
-        } else if !self.is_janitor_armed && (request.is_some() || self.watches.expects_news(now)) {
-            Advice::ArmJanitor
+        } else if self.armed_round != Some(self.janitor_round)
+            && (request.is_some() || self.watches.expects_news(now))
+        {
+            Advice::ArmJanitor {
+                round: self.janitor_round,
+            }
         } else {
             Advice::Proceed {
                 chunk: self.pace.chunks.size(),
@@ -132,6 +142,6 @@ pub unsafe fn finish_fork(is_child: bool) {
     // SAFETY: by the caller's promise.
     if let Some(collector) = unsafe { COLLECTOR.resume() }.as_mut() {
         // `forkProcess` ends every other Haskell thread.
-        collector.is_janitor_armed &= !is_child;
+        collector.janitor_round += usize::from(is_child);
     }
 }

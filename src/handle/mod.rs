@@ -9,8 +9,7 @@ pub use wrapped::{all as all_wrapped, find as find_wrapped};
 
 use crate::error::{Error, error};
 use crate::layout::Layout;
-use crate::pool::{self, Hold, Owner};
-use crate::sys::heap;
+use crate::pool::{self, Hold, Owner, records};
 use crate::sys::memory::Extent;
 use count::Count;
 use std::mem::ManuallyDrop;
@@ -53,8 +52,9 @@ unsafe impl Send for Handle {}
 unsafe impl Sync for Handle {}
 
 impl Handle {
-    #[inline]
+    #[inline(always)]
     fn new(extent: Extent, whole: Option<Handle>, backing: Backing) -> Result<Self, Error> {
+        let record = records::room::<Record>()?;
         let header = Header {
             count: Count::one(),
             data: extent.base,
@@ -62,14 +62,16 @@ impl Handle {
             whole,
             destroy,
         };
-        Ok(Self(heap::place(Record { header, backing })?.cast()))
+        // SAFETY: the room is ours, and fits.
+        unsafe { record.write(Record { header, backing }) };
+        Ok(Self(record.cast()))
     }
 
     /// Takes over a block that was allocated for [`Owner::Library`]. On failure, frees it.
     ///
     /// # Safety
     /// The block has `size` bytes, and nothing else will free it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn owning(data: NonNull<u8>, size: usize) -> Result<Self, Error> {
         let extent = Extent {
             base: data.as_ptr() as usize,
@@ -107,7 +109,7 @@ impl Handle {
             Ok(()) => Ok(handle),
             Err(error) => {
                 // SAFETY: nothing else has seen the record.
-                unsafe { heap::reclaim(handle.into_raw().cast::<Record>()) };
+                unsafe { records::reclaim(handle.into_raw().cast::<Record>()) };
                 Err(error)
             }
         }
@@ -237,7 +239,7 @@ unsafe extern "C" fn destroy(header: NonNull<Header>) {
             ),
             Backing::Slice | Backing::Held(_) => {}
         }
-        heap::reclaim(record);
+        records::reclaim(record);
     }
 }
 

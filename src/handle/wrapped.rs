@@ -52,6 +52,7 @@ pub fn add(handle: &Handle, has_deleter: bool) -> Result<(), Error> {
     Ok(())
 }
 
+#[inline(never)]
 pub fn remove(header: NonNull<Header>, extent: Extent, deleter: Option<Deleter>) {
     WRAPPED.lock().find_mut(&key(header, extent)).remove();
     if let Some(deleter) = deleter {

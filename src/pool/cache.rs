@@ -5,6 +5,7 @@ use super::class::{BinId, Class};
 use super::gate::Gate;
 use super::hint::in_register;
 use super::map::Leaf;
+use super::records::SpareRooms;
 use super::slot::{Block, Keeper, Owner};
 use crate::kind::Kind;
 use crate::sys::thread;
@@ -98,6 +99,7 @@ pub struct Cache {
     bins: [Bin; BinId::COUNT],
     /// Whether this thread has allocated from each bin.
     allocates: [Cell<bool>; BinId::COUNT],
+    pub spare_rooms: SpareRooms,
 }
 
 // SAFETY: the cells are used by one thread at a time; see Note [Borrowing a cache].

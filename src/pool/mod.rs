@@ -18,6 +18,7 @@ mod hold;
 pub mod housekeeper;
 mod map;
 mod misuse;
+pub mod records;
 mod release;
 mod slab;
 mod slot;

@@ -20,6 +20,7 @@ import Pinfold.Internal.Chunk (dropChunks, dropOwnChunk)
 import Pinfold.Internal.Error
 import Pinfold.Internal.Key
 import Pinfold.Internal.Kind
+import System.IO.Error (tryIOError)
 import System.IO.Unsafe (unsafePerformIO)
 import System.Mem (performMajorGC, performMinorGC)
 import System.Mem.StableName (hashStableName)
@@ -99,7 +100,7 @@ follow kind mayCollect = do
     2 -> again (tenure none)
     3 -> again (collect performMinorGC)
     4 -> again (collect performMajorGC)
-    5 -> again (afterNextCollection janitor >> c_setJanitorArmed 1)
+    5 -> again (afterNextCollection janitor >> c_janitorArmed argument)
     _ -> throwIO (PinfoldError Unsupported unreadable)
   where
     collect gc = dropOwnChunk >> gc >> yield
@@ -154,9 +155,10 @@ newestBatch = unsafePerformIO (newIORef Nothing)
 -- and only while blocks have names, so it does not keep an idle program awake.
 janitor :: IO ()
 janitor = void . forkIO $ do
-  threadDelay 100000
+  -- The runtime's timer fails while it shuts down.
+  _ <- tryIOError (threadDelay 100000)
   dropChunks
-  c_setJanitorArmed 0
+  c_janitorWoke
   void (follow noKind 1)
 
 -- | Connects the core to the runtime, and checks that names behave as Note [Lifetimes] says.
@@ -186,7 +188,8 @@ foreign import ccall unsafe "pinfold_hs_connect" c_connect :: IO ()
 foreign import ccall unsafe "pinfold_hs_is_dead" c_isDead :: Int -> IO Int
 foreign import ccall unsafe "pinfold_hs_advise" c_advise :: CKind -> CBool -> IO Int
 foreign import ccall unsafe "pinfold_hs_sweep" c_sweep :: Word32 -> IO ()
-foreign import ccall unsafe "pinfold_hs_set_janitor_armed" c_setJanitorArmed :: CBool -> IO ()
+foreign import ccall unsafe "pinfold_hs_janitor_armed" c_janitorArmed :: Int -> IO ()
+foreign import ccall unsafe "pinfold_hs_janitor_woke" c_janitorWoke :: IO ()
 foreign import ccall unsafe "pinfold_hs_offer" c_offer :: StablePtr Root -> IO (StablePtr Root)
 foreign import ccall unsafe "pinfold_hs_offered_item" c_offeredItem :: Int -> Ptr Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_settle" c_settle :: Int -> CBool -> IO ()
