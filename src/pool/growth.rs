@@ -1,6 +1,6 @@
 //! Getting more memory from a source, within the limit.
 
-use super::blocks::{Allocation, Shape};
+use super::blocks::{Allocation, Blocks, Shape};
 use super::cache::Entered;
 use super::span::{SpanRef, State};
 use super::{Owner, Pool, housekeeper, map, threads};
@@ -12,6 +12,7 @@ use crate::sys::checker;
 use crate::sys::memory::{self, Extent};
 use crate::sys::thread::Uncancellable;
 use crate::sys::worker::wait_while_progressing;
+use spin::mutex::SpinMutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -20,6 +21,8 @@ const GRANULE: usize = 2 << 20;
 const MAX_ROUNDED: usize = 16 << 20;
 /// The pool may grow with this much cached, or with a quarter of what it holds.
 const SLACK: usize = 32 << 20;
+/// The last resort ends after so many, as a source may refuse for ever to take pages back.
+const MOST_ATTEMPTS: usize = 32;
 
 fn is_shortage(error: &Error) -> bool {
     matches!(
@@ -81,6 +84,7 @@ impl Pool {
         let _uncancellable = Uncancellable::new();
         let (usual, least) = (self.usual_shape(layout), Shape::least(layout));
         let attempt = |shape| self.carve_or_grow(shape, layout.size(), owner);
+        let last_resort = |waits| self.allocate_before_others(least, layout.size(), owner, waits);
         if least.len > self.limit() {
             return Err(self.limit_reached(layout.size()));
         }
@@ -96,11 +100,12 @@ impl Pool {
         {
             // The OS's limits count other kinds' cached memory too.
             let is_own_limit = error.status() == Status::LimitReached;
-            Self::all()
-                .filter(|pool| !is_own_limit || pool.kind == self.kind)
-                .for_each(Self::trim);
+            for other in Self::all().filter(|pool| !is_own_limit && pool.kind != self.kind) {
+                other.trim();
+            }
+            let is_held_up = !self.trim();
             awaited = self.awaited_bytes();
-            result = attempt(least);
+            result = last_resort(!is_held_up);
         }
         // Freed buffers that a device still works on come back one by one. They are counted before
         // each attempt, since one may come back just too late for it.
@@ -112,7 +117,7 @@ impl Pool {
             result = attempt(usual).or_else(|_| {
                 self.trim_now();
                 awaited = self.awaited_bytes();
-                attempt(least)
+                last_resort(false)
             });
             if result.is_ok() { 0 } else { awaited }
         });
@@ -144,20 +149,62 @@ impl Pool {
             let in_use = self.held.load(Relaxed).saturating_sub(cached);
             drop(blocks);
             self.shrink_unasked(cached.saturating_sub(SLACK.max(in_use)));
-            let addition = self.grow(shape, size)?;
-            blocks = self.blocks.lock();
-            match addition {
-                Addition::Restored(span) => blocks.spans.put(span, State::Cached),
-                Addition::Acquired(region) => {
-                    if let Err(error) = blocks.spans.add_region(region) {
-                        drop(blocks);
-                        self.held.fetch_sub(region.extent.len, Relaxed);
-                        self.give_back(region);
-                        return Err(error);
-                    }
+            blocks = self.add_memory(shape, size)?;
+        }
+    }
+
+    /// The last resort. No other thread can grow the pool meanwhile, or it could take each byte
+    /// that this gives back, and cache it, before this asks for it.
+    /// It `waits` for regions to be released, unless a device is known to hold that up.
+    fn allocate_before_others(
+        &self,
+        shape: Shape,
+        size: usize,
+        owner: Owner,
+        mut waits: bool,
+    ) -> Result<Allocation, Error> {
+        let _source_calls = self.source_calls.lock();
+        let mut attempts_left = MOST_ATTEMPTS;
+        loop {
+            let (mut allocation, mut has_spare) = (Ok(None), false);
+            threads::drain_all([self], || {
+                let mut blocks = self.blocks.lock();
+                blocks.shorten_quarantine(0);
+                blocks.clear_shelves();
+                allocation = blocks.allocate(shape, size, owner);
+                has_spare = self.next_spare(&blocks, usize::MAX).is_some();
+            });
+            if let Some(allocation) = allocation? {
+                return Ok(allocation);
+            }
+            self.shrink(usize::MAX);
+            waits = waits && wait_while_progressing(|| self.unreleased_bytes());
+            attempts_left -= 1;
+            let grown = || self.add_memory(shape, size)?.allocate(shape, size, owner);
+            match std::iter::repeat_with(grown).find_map(Result::transpose) {
+                // Others may have taken what was spare before it could go back.
+                Some(Err(error)) if is_shortage(&error) && has_spare && attempts_left > 0 => {}
+                result => return result.expect("the search ends only with a result"),
+            }
+        }
+    }
+
+    /// Puts room for `shape` in the free lists, and returns them still locked.
+    fn add_memory(&self, shape: Shape, size: usize) -> Result<SpinMutexGuard<'_, Blocks>, Error> {
+        let addition = self.grow(shape, size)?;
+        let mut blocks = self.blocks.lock();
+        match addition {
+            Addition::Restored(span) => blocks.spans.put(span, State::Cached),
+            Addition::Acquired(region) => {
+                if let Err(error) = blocks.spans.add_region(region) {
+                    drop(blocks);
+                    self.held.fetch_sub(region.extent.len, Relaxed);
+                    self.give_back(region);
+                    return Err(error);
                 }
             }
         }
+        Ok(blocks)
     }
 
     /// Asks for a region worth sharing, and for less each time that is refused.

@@ -1,8 +1,10 @@
 //! Giving memory back to a source.
 
+use super::blocks::Blocks;
 use super::span::{RegionRef, SpanRef, State};
 use super::{Pool, housekeeper, threads};
 use crate::source::{Region, Vacated};
+use crate::sys::memory::Extent;
 use crate::sys::worker::{Worker, wait_while_progressing};
 use crate::sys::{checker, memory};
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,11 +18,12 @@ pub static RELEASER: Worker = Worker::new(c"pinfold-release", || {
 
 impl Pool {
     /// Gives back all that no buffer uses, and waits for that unless a device holds it up.
-    pub fn trim(&self) {
-        if self.held.load(Relaxed) > 0 {
+    /// Returns whether all has gone back.
+    pub fn trim(&self) -> bool {
+        self.held.load(Relaxed) == 0 || {
             housekeeper::collect_finished_work();
             self.trim_now();
-            wait_while_progressing(|| self.unreleased_bytes());
+            wait_while_progressing(|| self.unreleased_bytes())
         }
     }
 
@@ -67,28 +70,28 @@ impl Pool {
         self.shrink(if is_allowed { bytes } else { 0 });
     }
 
+    /// A cached span, and the part of it, of about `bytes` at most, that the source can take back.
+    pub(super) fn next_spare(&self, blocks: &Blocks, bytes: usize) -> Option<(SpanRef, Extent)> {
+        let (vacates, page) = (self.source().policy().vacates, memory::page_size());
+        blocks.spans.cached.longest_first(page).find_map(|span| {
+            let mut part = span.extent();
+            if vacates {
+                // The top end, because blocks are carved from the bottom.
+                let len = part.len.min(bytes.min(part.len).next_multiple_of(page));
+                let base = part.end() - len;
+                part = Extent { base, len }.shrunk_to(page);
+            }
+            let is_spare = vacates || span.is_whole_region() && part.len <= bytes;
+            (is_spare && part.len > 0).then_some((span, part))
+        })
+    }
+
     /// Gives back about `bytes` of cached spans, the longest first. The caller holds `source_calls`.
     pub(super) fn shrink(&self, mut bytes: usize) {
-        let (source, page) = (self.source(), memory::page_size());
-        let vacates = source.policy().vacates;
+        let source = self.source();
         while bytes > 0 {
             let mut blocks = self.blocks.lock();
-            let spare_part = |span: SpanRef| {
-                let mut part = span.extent();
-                if vacates {
-                    // The top end, because blocks are carved from the bottom.
-                    let len = part.len.min(bytes.next_multiple_of(page));
-                    part = memory::Extent {
-                        base: part.end() - len,
-                        len,
-                    }
-                    .shrunk_to(page);
-                }
-                let is_spare = vacates || span.is_whole_region() && part.len <= bytes;
-                (is_spare && part.len > 0).then_some((span, part))
-            };
-            let Some((free, part)) = blocks.spans.cached.longest_first(page).find_map(spare_part)
-            else {
+            let Some((free, part)) = self.next_spare(&blocks, bytes) else {
                 break;
             };
             let Ok(span) = blocks.spans.take(free, part) else {
@@ -140,7 +143,7 @@ impl Pool {
         unsafe { self.source().release(region) };
     }
 
-    fn unreleased_bytes(&self) -> usize {
+    pub(super) fn unreleased_bytes(&self) -> usize {
         let blocks = self.blocks.lock();
         let waiting: usize = blocks.spans.emptied().map(|record| record.held.get()).sum();
         waiting + self.releasing.load(Relaxed)

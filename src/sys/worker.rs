@@ -121,14 +121,14 @@ fn current_thread() -> usize {
 /// How long to wait for work that makes no progress: it may be behind a stuck GPU stream.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// Waits until `remaining` gives 0 or has stopped falling.
-pub fn wait_while_progressing(mut remaining: impl FnMut() -> usize) {
+/// Waits until `remaining` gives 0 or has stopped falling, and returns whether it gave 0.
+pub fn wait_while_progressing(mut remaining: impl FnMut() -> usize) -> bool {
     let (mut least, mut since) = (usize::MAX, Instant::now());
     loop {
         match remaining() {
-            0 => return,
+            0 => return true,
             left if left < least => (least, since) = (left, Instant::now()),
-            _ if since.elapsed() > PATIENCE => return,
+            _ if since.elapsed() > PATIENCE => return false,
             _ => {}
         }
         thread::sleep(Duration::from_micros(50).max(since.elapsed() / 8));
