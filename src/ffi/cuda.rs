@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 /// Which CUDA context page-locked memory belongs to: one of the values below.
 pub type pinfold_cuda_context = u32;
 /// One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
-/// It takes some device memory; where there is no room, the primary context is used.
+/// It takes some device memory; where that fails, the primary context is used.
 pub const PINFOLD_CUDA_OWN_CONTEXT: pinfold_cuda_context = 0;
 /// The device's primary context. Memory then goes back only on pinfold_trim or at a limit.
 pub const PINFOLD_CUDA_PRIMARY_CONTEXT: pinfold_cuda_context = 1;

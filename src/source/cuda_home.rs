@@ -8,7 +8,7 @@
 //! is idle without breaking graph captures. So our memory belongs to a context that runs nothing.
 //! It is portable, so every context uses it at full speed, and `cudaDeviceReset` does not touch it.
 //!
-//! That context costs device memory. Where the program declines it or the device has no room, we
+//! That context costs device memory. Where the program declines it or the device refuses it, we
 //! share the primary context, and give memory back only when the program asks.
 
 use crate::error::{Error, error};
@@ -26,7 +26,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ContextChoice {
     /// One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
-    /// It takes some device memory; where there is no room, the primary context is used.
+    /// It takes some device memory; where that fails, the primary context is used.
     #[default]
     Own,
     /// The device's primary context. Memory then goes back only on `trim` or at a limit.
@@ -155,7 +155,6 @@ impl Ledger {
         let own = (self.choice == ContextChoice::Own).then(|| scope.create_context(&device));
         let (context, is_shared) = match own {
             Some(Ok(context)) => (context, false),
-            Some(Err(failure)) if !failure.code.denies_context() => return Err(explain(failure)),
             _ => (scope.share_primary(&device).map_err(explain)?, true),
         };
         // SAFETY: the record is never changed or freed.

@@ -24,5 +24,6 @@ TESTS += cuda
 test-cuda: $(CUDA_CHOSEN)
 	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_CUDA)' $(CUDA_CHOSEN)
 	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_TX2)' $(filter-out %/cudarc,$(CUDA_CHOSEN))
+	@$(RUN_EACH) 'env LD_LIBRARY_PATH=$(FAKE_PARTIAL)' $(filter $(BUILD)/examples/%,$(CUDA_CHOSEN))
 
 include benches/gpu/bundle.mk

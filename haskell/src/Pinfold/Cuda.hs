@@ -120,7 +120,7 @@ pageLock finalizer environment address size =
 -- | Which context pinfold's page-locked memory belongs to. Every context can use it either way.
 data ContextChoice
   = -- | One of pinfold's own, so that giving memory back never waits for kernels or holds up
-    -- launches. It takes some device memory; where there is no room, the primary context is used.
+    -- launches. It takes some device memory; where that fails, the primary context is used.
     OwnContext
   | -- | The device's primary context. Memory then goes back only on 'Pinfold.trim' or at a limit.
     PrimaryContext

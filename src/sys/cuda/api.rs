@@ -1,7 +1,14 @@
 //! The driver's entry points and result codes.
 //!
-//! cudarc gives us the constants. We resolve the functions ourselves because its wrappers panic on a
-//! symbol that an old driver lacks, and their closed enum cannot hold a code that a new one adds.
+//! cudarc gives us the constants, but its loader and wrappers cannot serve a library:
+//! - `culib` tries `libcuda.so` before `libcuda.so.1`, so it takes the toolkit's stub where that is
+//!   on the search path, even in a program that has the real driver loaded.
+//! - It exists only under `dynamic-loading`, and cudarc refuses to build when that feature meets a
+//!   user's `dynamic-linking` or `static-linking`.
+//! - The wrappers panic on a symbol that an old driver lacks, and return a closed enum that cannot
+//!   hold a code that a new driver adds.
+//!
+//! Old drivers and shims lack some functions. Each then fails only what needs it.
 
 use crate::error::{Error, Status, error};
 use crate::sys::heap;
@@ -31,7 +38,6 @@ impl Code {
     pub const NO_DEVICE: Self = Self(100);
     pub const INVALID_CONTEXT: Self = Self(201);
     pub const OPERATING_SYSTEM: Self = Self(304);
-    pub const NOT_FOUND: Self = Self(500);
     pub const CONTEXT_IS_DESTROYED: Self = Self(709);
     pub const ALREADY_REGISTERED: Self = Self(712);
     pub const NOT_REGISTERED: Self = Self(713);
@@ -39,15 +45,12 @@ impl Code {
     pub const NOT_SUPPORTED: Self = Self(801);
     pub const DRIVER_MISMATCH: Self = Self(803);
     pub const CAPTURE_IMPLICIT: Self = Self(906);
+    /// Our own: the driver has no such function.
+    pub const MISSING: Self = Self(c_uint::MAX);
 
     /// Faults of device code, after which the context runs nothing more.
     pub fn is_fatal(self) -> bool {
         matches!(self.0, 226 | 700 | 702 | 710 | 714..=719 | 721)
-    }
-
-    /// The ways in which a device refuses one more context: no memory, exclusive use, or MPS's limits.
-    pub fn denies_context(self) -> bool {
-        matches!(self.0, 2 | 46 | 101 | 216 | 801 | 808 | 809)
     }
 
     fn name(self) -> &'static str {
@@ -75,6 +78,9 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.code == Code::MISSING {
+            return write!(f, "the driver has no {}", self.call);
+        }
         write!(
             f,
             "{} gave {} ({})",
@@ -107,6 +113,7 @@ impl Failure {
                 CudaFailed,
                 "CUDA allows no calls in a host-function callback; call from another thread",
             ),
+            Code::MISSING => (Unsupported, "update or reinstall the NVIDIA driver"),
             Code::NOT_SUPPORTED => (Unsupported, "this device or driver cannot do that"),
             Code::ALREADY_REGISTERED => {
                 (InvalidArgument, "part of the range is page-locked already")
@@ -131,8 +138,19 @@ impl Failure {
     }
 }
 
+/// For a call that we can do without: gives whether the driver has it.
+pub fn if_present(result: Result<(), Failure>) -> Result<bool, Failure> {
+    match result {
+        Err(Failure {
+            code: Code::MISSING,
+            ..
+        }) => Ok(false),
+        result => result.map(|()| true),
+    }
+}
+
 macro_rules! api {
-    ($($since:ident $name:ident($($argument:ident: $type:ty),*);)*) => {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         #[allow(non_snake_case)]
         pub struct Api {
             $($name: Option<unsafe extern "C" fn($($type),*) -> Code>,)*
@@ -147,18 +165,14 @@ macro_rules! api {
                 }
             }
 
-            /// The first function of driver API 10.2 that this driver lacks.
-            pub fn missing(&self) -> Option<&'static str> {
-                $(if stringify!($since) == "required" && self.$name.is_none() {
-                    return Some(stringify!($name));
-                })*
-                None
+            pub fn can_register(&self) -> bool {
+                self.cuMemHostRegister_v2.is_some()
             }
 
             $(#[inline]
             pub unsafe fn $name(&self, $($argument: $type),*) -> Result<(), Failure> {
                 // SAFETY: the caller keeps the driver's rules for this function.
-                match self.$name.map_or(Code::NOT_FOUND, |function| unsafe { function($($argument),*) }) {
+                match self.$name.map_or(Code::MISSING, |function| unsafe { function($($argument),*) }) {
                     Code::SUCCESS => Ok(()),
                     code => Err(Failure { call: stringify!($name), code }),
                 }
@@ -168,45 +182,47 @@ macro_rules! api {
 }
 
 api! {
-    required cuInit(flags: c_uint);
-    required cuDriverGetVersion(version: *mut c_int);
-    required cuGetErrorName(code: Code, name: *mut *const c_char);
-    required cuDeviceGetCount(count: *mut c_int);
-    required cuDeviceGet(device: *mut c_int, ordinal: c_int);
-    required cuDeviceGetName(name: *mut c_char, room: c_int, device: c_int);
-    required cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: c_int);
-    required cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
-    required cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
-    required cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
-    required cuDevicePrimaryCtxRelease(device: c_int);
-    required cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);
-    required cuCtxDestroy_v2(context: Handle);
-    required cuCtxSetLimit(limit: c_uint, value: usize);
-    required cuCtxGetCurrent(context: *mut Handle);
-    required cuCtxGetDevice(device: *mut c_int);
-    required cuCtxPushCurrent_v2(context: Handle);
-    required cuCtxPopCurrent_v2(context: *mut Handle);
-    required cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
-    required cuMemHostAlloc(data: *mut Address, size: usize, flags: c_uint);
-    required cuMemFreeHost(data: Address);
-    required cuMemHostRegister_v2(data: Address, size: usize, flags: c_uint);
-    required cuMemHostUnregister(data: Address);
-    required cuMemHostGetDevicePointer_v2(address: *mut Address, data: Address, flags: c_uint);
-    required cuMemHostGetFlags(flags: *mut c_uint, data: Address);
-    required cuPointerGetAttributes(count: c_uint, which: *const c_uint, values: *const *mut usize, address: Address);
-    required cuMemcpyAsync(to: Address, from: Address, size: usize, stream: Handle);
-    required cuMemsetD8Async(to: Address, byte: u8, size: usize, stream: Handle);
-    required cuStreamGetCtx(stream: Handle, context: *mut Handle);
-    required cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
-    required cuStreamSynchronize(stream: Handle);
-    required cuEventCreate(event: *mut Handle, flags: c_uint);
-    required cuEventRecord(event: Handle, stream: Handle);
-    required cuEventQuery(event: Handle);
-    since_11_3 cuStreamGetCaptureInfo_v2(stream: Handle, status: *mut c_uint, id: *mut u64, graph: *mut Handle, nodes: *mut Address, count: *mut usize);
-    since_11_3 cuUserObjectCreate(object: *mut Handle, data: *mut c_void, destroy: unsafe extern "C" fn(*mut c_void), count: c_uint, flags: c_uint);
-    since_11_3 cuUserObjectRelease(object: Handle, count: c_uint);
-    since_11_3 cuGraphRetainUserObject(graph: Handle, object: Handle, count: c_uint, flags: c_uint);
-    since_12_0 cuCtxGetId(context: Handle, id: *mut u64);
+    cuInit(flags: c_uint);
+    cuDriverGetVersion(version: *mut c_int);
+    cuGetErrorName(code: Code, name: *mut *const c_char);
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGet(device: *mut c_int, ordinal: c_int);
+    cuDeviceGetName(name: *mut c_char, room: c_int, device: c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: c_int);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
+    cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
+    cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
+    cuDevicePrimaryCtxRelease(device: c_int);
+    cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);
+    cuCtxDestroy_v2(context: Handle);
+    cuCtxSetLimit(limit: c_uint, value: usize);
+    cuCtxGetCurrent(context: *mut Handle);
+    cuCtxGetDevice(device: *mut c_int);
+    cuCtxPushCurrent_v2(context: Handle);
+    cuCtxPopCurrent_v2(context: *mut Handle);
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
+    cuMemHostAlloc(data: *mut Address, size: usize, flags: c_uint);
+    cuMemFreeHost(data: Address);
+    cuMemHostRegister_v2(data: Address, size: usize, flags: c_uint);
+    cuMemHostUnregister(data: Address);
+    cuMemHostGetDevicePointer_v2(address: *mut Address, data: Address, flags: c_uint);
+    cuMemHostGetFlags(flags: *mut c_uint, data: Address);
+    cuPointerGetAttributes(count: c_uint, which: *const c_uint, values: *const *mut usize, address: Address);
+    cuMemcpyAsync(to: Address, from: Address, size: usize, stream: Handle);
+    cuMemsetD8Async(to: Address, byte: u8, size: usize, stream: Handle);
+    cuStreamGetCtx(stream: Handle, context: *mut Handle);
+    cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
+    cuStreamSynchronize(stream: Handle);
+    cuEventCreate(event: *mut Handle, flags: c_uint);
+    cuEventRecord(event: Handle, stream: Handle);
+    cuEventQuery(event: Handle);
+    // From API 11.3.
+    cuStreamGetCaptureInfo_v2(stream: Handle, status: *mut c_uint, id: *mut u64, graph: *mut Handle, nodes: *mut Address, count: *mut usize);
+    cuUserObjectCreate(object: *mut Handle, data: *mut c_void, destroy: unsafe extern "C" fn(*mut c_void), count: c_uint, flags: c_uint);
+    cuUserObjectRelease(object: Handle, count: c_uint);
+    cuGraphRetainUserObject(graph: Handle, object: Handle, count: c_uint, flags: c_uint);
+    // From API 12.0.
+    cuCtxGetId(context: Handle, id: *mut u64);
 }
 
 /// Loads the driver without starting it. There is no lock for a fork to catch held.

@@ -1,6 +1,6 @@
 //! Contexts: making them, entering them, and telling when they have died.
 
-use super::api::{Api, Code, Failure, Handle};
+use super::api::{Api, Code, Failure, Handle, if_present};
 use super::device::Device;
 use super::memory::attributes;
 use cudarc::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
@@ -26,7 +26,7 @@ impl Scope {
     pub fn open(api: &'static Api) -> Result<Self, Failure> {
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED as u32;
         // SAFETY: `mode` is a valid place for the result.
-        unsafe { api.cuThreadExchangeStreamCaptureMode(&mut mode) }?;
+        if_present(unsafe { api.cuThreadExchangeStreamCaptureMode(&mut mode) })?;
         Ok(Self {
             api,
             previous_mode: mode,
@@ -49,7 +49,7 @@ impl Scope {
         // SAFETY: `device` is a valid place for the result.
         match unsafe { self.api.cuCtxGetDevice(&mut device) } {
             Err(Failure {
-                code: Code::INVALID_CONTEXT | Code::CONTEXT_IS_DESTROYED,
+                code: Code::INVALID_CONTEXT | Code::CONTEXT_IS_DESTROYED | Code::MISSING,
                 ..
             }) => Ok(None),
             result => result.map(|()| Some(device)),
@@ -114,18 +114,10 @@ impl Scope {
         let (api, mut id, mut witness) = (self.api, 0, 0);
         // SAFETY: both are valid places for results, and the witness is ours alone.
         unsafe {
-            let id = match api.cuCtxGetId(handle.0, &mut id) {
-                Err(Failure {
-                    code: Code::NOT_FOUND,
-                    ..
-                }) => None,
-                result => result.map(|()| Some(id))?,
-            };
+            let id = if_present(api.cuCtxGetId(handle.0, &mut id))?.then_some(id);
             api.cuMemHostAlloc(&mut witness, 1, CU_MEMHOSTALLOC_PORTABLE)?;
-            let [witness_id] = attributes(api, witness, [CU_POINTER_ATTRIBUTE_BUFFER_ID])
-                .inspect_err(|_| {
-                    let _ = api.cuMemFreeHost(witness);
-                })?;
+            let witness_id =
+                buffer_id(api, witness).inspect_err(|_| _ = api.cuMemFreeHost(witness))?;
             Ok(Context {
                 api,
                 handle,
@@ -194,14 +186,24 @@ impl Context {
 
     #[inline(never)]
     fn has_witness(&self) -> Result<bool, Failure> {
-        let asked = attributes(self.api, self.witness, [CU_POINTER_ATTRIBUTE_BUFFER_ID]);
-        asked.map(|[id]| id == self.witness_id).or_else(judge)
+        buffer_id(self.api, self.witness)
+            .map(|id| id == self.witness_id)
+            .or_else(judge)
     }
 
     /// Whether both stand for the same life of the same context.
     pub fn is_same(&self, other: &Context) -> bool {
-        self.witness_id == other.witness_id
+        (self.handle, self.id, self.witness_id) == (other.handle, other.id, other.witness_id)
     }
+}
+
+/// 0 if the driver has no such buffer, or cannot say.
+fn buffer_id(api: &Api, address: usize) -> Result<usize, Failure> {
+    let mut id = 0;
+    if_present(
+        attributes(api, address, [CU_POINTER_ATTRIBUTE_BUFFER_ID]).map(|[found]| id = found),
+    )?;
+    Ok(id)
 }
 
 /// Whether a context is alive, by the way that a question about it failed.

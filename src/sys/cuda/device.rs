@@ -1,6 +1,6 @@
 //! What the driver and its devices can do.
 
-use super::api::Failure;
+use super::api::{Failure, if_present};
 use super::start::{started, version};
 use crate::error::{Error, error};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
@@ -73,8 +73,12 @@ impl Device {
             // SAFETY: each pointer is a valid place for its result, and the name keeps its last NUL.
             unsafe {
                 api.cuDeviceGet(&mut handle, ordinal)?;
-                api.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, handle)?;
-                api.cuDeviceTotalMem_v2(&mut memory_bytes, handle)?;
+                if_present(api.cuDeviceGetName(
+                    name.as_mut_ptr().cast(),
+                    name.len() as i32 - 1,
+                    handle,
+                ))?;
+                if_present(api.cuDeviceTotalMem_v2(&mut memory_bytes, handle))?;
             }
             let attribute = |which: CUdevice_attribute| {
                 let mut value = 0;
@@ -100,6 +104,7 @@ impl Device {
                 compute_capability,
                 integrated,
                 can_register: is_coherent
+                    && api.can_register()
                     && attribute(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)? != 0,
                 atomics_safe: is_coherent,
                 handle,

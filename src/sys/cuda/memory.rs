@@ -131,7 +131,7 @@ pub fn pointee(address: usize) -> Result<Option<Pointee>, Failure> {
                 | Code::STUB_LIBRARY
                 | Code::NO_DEVICE
                 | Code::INVALID_CONTEXT
-                | Code::NOT_FOUND
+                | Code::MISSING
                 | Code::CONTEXT_IS_DESTROYED
                 | Code::DRIVER_MISMATCH,
             ..

@@ -50,12 +50,6 @@ fn start(api: &Api) -> Result<(), Error> {
             "the CUDA driver is too old: it has API {major}.{minor} and 10.2 is needed; update the NVIDIA driver"
         ));
     }
-    if let Some(function) = api.missing() {
-        return Err(error!(
-            CudaUnavailable,
-            "the CUDA driver lacks {function}; reinstall or update the NVIDIA driver"
-        ));
-    }
     extern "C" fn after_fork() {
         IS_FORKED_CHILD.store(IS_IN_USE.load(Relaxed), Relaxed);
     }

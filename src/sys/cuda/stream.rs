@@ -1,6 +1,6 @@
 //! Streams, the events that tell how far they have come, and graphs being captured.
 
-use super::api::{Code, Failure, Handle};
+use super::api::{Code, Failure, Handle, if_present};
 use super::context::{ContextHandle, Scope};
 use crate::error::{Error, error};
 use crate::sys::heap;
@@ -50,14 +50,24 @@ impl Scope {
     pub fn context_of(&self, stream: Stream) -> Result<ContextHandle, Failure> {
         let mut handle = 0;
         // SAFETY: a `Stream` is valid, and `handle` is a place for the result.
-        unsafe { self.api.cuStreamGetCtx(stream.0, &mut handle) }.map(|()| ContextHandle(handle))
+        let asked = unsafe { self.api.cuStreamGetCtx(stream.0, &mut handle) };
+        match asked {
+            Err(
+                missing @ Failure {
+                    code: Code::MISSING,
+                    ..
+                },
+            ) => self.current()?.ok_or(missing),
+            asked => asked.map(|()| ContextHandle(handle)),
+        }
     }
 
     /// Unlike other uses of the legacy stream, this one fails without breaking a capture.
     pub fn is_capturing(&self, stream: Stream) -> Result<bool, Failure> {
         let mut status = 0;
         // SAFETY: a `Stream` is valid, and `status` is a place for the result.
-        unsafe { self.api.cuStreamIsCapturing(stream.0, &mut status) }.map(|()| status != 0)
+        if_present(unsafe { self.api.cuStreamIsCapturing(stream.0, &mut status) })
+            .map(|_| status != 0)
     }
 
     pub fn synchronize(&self, stream: Stream) -> Result<(), Failure> {
@@ -133,7 +143,7 @@ impl Scope {
             drop(unsafe { heap::reclaim(NonNull::new_unchecked(value.cast::<T>())) });
         }
         let explain = |failure: Failure| match failure.code {
-            Code::NOT_FOUND => error!(
+            Code::MISSING => error!(
                 Unsupported,
                 "a captured graph can keep a buffer only from CUDA driver API 11.3 on"
             ),
