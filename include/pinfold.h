@@ -293,7 +293,7 @@ typedef struct pinfold_physical_run {
 
 /**
  * One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
- * It takes some device memory; where there is no room, the primary context is used.
+ * It takes some device memory; where that fails, the primary context is used.
  */
 #define PINFOLD_CUDA_OWN_CONTEXT 0
 

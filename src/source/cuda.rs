@@ -2,9 +2,9 @@
 //!
 //! Our own are several times quicker to make, and keep their contents when the context dies.
 
-use super::cuda_home as home;
+use super::cuda_home::{self as home, Home};
 use super::{Policy, Region, Source};
-use crate::error::Error;
+use crate::error::{Error, Status};
 use crate::sys::memory::{self, Extent};
 use crate::sys::populate::populate;
 use crate::sys::thread::Uncancellable;
@@ -32,29 +32,20 @@ impl Source for Cuda {
         let _uncancellable = Uncancellable::new();
         let home = home::current().expect("the context is made before a CUDA kind is allocated");
         memory::check_available(len)?;
-        if self.write_combined || !home.device.can_register {
-            let extent = home.allocate(len, align.max(memory::page_size()), self.write_combined)?;
-            return Ok(Region {
-                zeroed: false,
-                revocable: true,
-                token: home.life,
-                ..Region::mapped(extent)
-            });
+        if !self.write_combined && home.device.can_register {
+            match map_and_register(home, len, align) {
+                // Some devices say that they can, and then refuse.
+                Err(error) if error.status() == Status::Unsupported => {}
+                result => return result,
+            }
         }
-        let extent = memory::map_huge(len, align)?;
-        // SAFETY: the mapping is fresh and ours, and it is unmapped only once it is not registered.
-        unsafe {
-            let registered = keep_through_fork(extent).and_then(|()| {
-                populate(extent);
-                home::forget_stale(extent);
-                home.register(extent)
-            });
-            let token = registered.inspect_err(|_| memory::unmap(extent))?;
-            Ok(Region {
-                token,
-                ..Region::mapped(extent)
-            })
-        }
+        let extent = home.allocate(len, align.max(memory::page_size()), self.write_combined)?;
+        Ok(Region {
+            zeroed: false,
+            revocable: true,
+            token: home.life,
+            ..Region::mapped(extent)
+        })
     }
 
     unsafe fn release(&self, region: Region) {
@@ -66,6 +57,23 @@ impl Source for Cuda {
                 memory::unmap(region.extent);
             }
         }
+    }
+}
+
+fn map_and_register(home: &'static Home, len: usize, align: usize) -> Result<Region, Error> {
+    let extent = memory::map_huge(len, align)?;
+    // SAFETY: the mapping is fresh and ours, and it is unmapped only once it is not registered.
+    unsafe {
+        let registered = keep_through_fork(extent).and_then(|()| {
+            populate(extent);
+            home::forget_stale(extent);
+            home.register(extent)
+        });
+        let token = registered.inspect_err(|_| memory::unmap(extent))?;
+        Ok(Region {
+            token,
+            ..Region::mapped(extent)
+        })
     }
 }
 

@@ -187,7 +187,17 @@ static void a_full_device_makes_it_share_the_primary_context(void) {
   CHECK(attribute_of(must_alloc(HOST, 8, 8), CU_POINTER_ATTRIBUTE_CONTEXT) == (size_t)primary);
 }
 
-MAIN(CASE(data_goes_to_the_device_and_back), CASE(zeroed_memory_is_zero), CASE(only_write_combined_memory_is_so),
+static void a_refused_registration_gives_the_drivers_memory(void) {
+  skip_unless(is_fake() && !is_tx2(), "the fake desktop driver");
+  fake_cuda_fail("cuMemHostRegister_v2", 1, CUDA_ERROR_NOT_SUPPORTED);
+  void *data = must_alloc(HOST, 8, 8);
+  CHECK(fake_cuda_failed_call() && is_page_locked(data));
+  pinfold_free(data);
+  check_balanced(HOST);
+}
+
+MAIN(CASE(a_refused_registration_gives_the_drivers_memory),
+     CASE(data_goes_to_the_device_and_back), CASE(zeroed_memory_is_zero), CASE(only_write_combined_memory_is_so),
      CASE(devices_reach_it_at_its_device_address), CASE(says_where_atomics_are_safe),
      CASE(bookkeeping_never_touches_the_pages), CASE(holds_about_what_was_asked_and_gives_it_back), CASE(a_limit_is_kept),
      CASE(a_large_buffer_prefers_the_callers_numa_node),
