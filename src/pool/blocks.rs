@@ -2,12 +2,14 @@
 
 use super::class::{BinId, Class, UNIT};
 use super::hold::Holds;
+use super::lanes::{Lane, OpenSlabs};
 use super::map::{self, Entry, Mark};
 use super::misuse;
 use super::slab::SpareSlabs;
 use super::slot::{Block, Keeper, Owner};
-use super::span::{RegionRef, SpanList, SpanRef, State};
+use super::span::{RegionRef, SpanRef, State};
 use super::spans::Spans;
+use super::threads;
 use super::watched::{self, Quarantine};
 use crate::error::Error;
 use crate::kind::Kind;
@@ -28,6 +30,8 @@ pub struct Shape {
     pub align: usize,
     /// How many spans of each free list to try.
     pub patience: usize,
+    /// Whose slabs to use.
+    pub lane: Lane,
 }
 
 impl Shape {
@@ -44,7 +48,12 @@ impl Shape {
             len,
             align: layout.align().max(UNIT),
             patience: 4,
+            lane: threads::own_lane(),
         }
+    }
+
+    fn is_least(self) -> bool {
+        self.patience == usize::MAX
     }
 
     /// For when memory is short: no more than the request's own units.
@@ -88,8 +97,7 @@ pub struct Found {
 pub struct Blocks {
     kind: Kind,
     pub spans: Spans,
-    /// For each class, the slabs with a free block.
-    open_slabs: [SpanList; Class::COUNT],
+    pub open_slabs: OpenSlabs,
     spare_slabs: SpareSlabs,
     /// For each class, whole blocks that pass from one thread's cache to another's.
     shelves: [Vec<Block>; Class::COUNT],
@@ -108,7 +116,7 @@ impl Blocks {
         Self {
             kind,
             spans: Spans::new(),
-            open_slabs: [SpanList::EMPTY; Class::COUNT],
+            open_slabs: OpenSlabs::new(),
             spare_slabs: SpareSlabs::new(),
             shelves: [const { Vec::new() }; Class::COUNT],
             shelved_bytes: 0,
@@ -127,7 +135,10 @@ impl Blocks {
         size: usize,
         owner: Owner,
     ) -> Result<Option<Allocation>, Error> {
-        let (block, zeroed) = match self.pop(shape.class) {
+        if shape.is_least() {
+            self.open_slabs.take_over(shape.class, shape.lane, true);
+        }
+        let (block, zeroed) = match self.pop(shape.class, shape.lane) {
             Some(block) => (block, false),
             None => {
                 let Some(span) = self.carve(shape)? else {
@@ -135,7 +146,10 @@ impl Blocks {
                 };
                 span.requested.set(size);
                 let whole = Block::new(span.base.get(), &span.slot);
-                let block = span.slab.get().and_then(|_| self.pop(shape.class));
+                let block = span
+                    .slab
+                    .get()
+                    .and_then(|_| self.pop(shape.class, shape.lane));
                 (block.unwrap_or(whole), span.zeroed.replace(false))
             }
         };
@@ -152,18 +166,26 @@ impl Blocks {
 
     /// A block of `class` that is cut already.
     #[inline]
-    pub fn pop(&mut self, class: Class) -> Option<Block> {
+    pub fn pop(&mut self, class: Class, lane: Lane) -> Option<Block> {
         loop {
             let (block, keeper) = match self.shelves.get_mut(class.index())?.pop() {
                 Some(block) => {
                     self.shelved_bytes -= class.size();
                     (block, Keeper::shelf(class))
                 }
-                None => (self.pop_from_slab(class)?, Keeper::POOL),
+                None => (self.pop_from_slab(class, lane)?, Keeper::POOL),
             };
-            if self.vouch(block, keeper) {
+            if !self.vouch(block, keeper) {
+                continue;
+            }
+            if keeper == Keeper::POOL
+                || !class.is_in_slabs()
+                || self.span_of(block).lane.get() == lane
+            {
                 return Some(block);
             }
+            // Back to its own lane.
+            self.dissolve(block);
         }
     }
 
@@ -329,7 +351,7 @@ impl Blocks {
         {
             self.enter(span, Some(Class::UNCACHED));
             if span.slab.get().is_some_and(|slab| !slab.is_exhausted()) {
-                self.open_slabs[span.class.get().index()].remove(span);
+                self.open_slabs.list_of(span).remove(span);
             }
         }
         self.spans.lose(record);
@@ -358,19 +380,20 @@ impl Blocks {
             span.slab.set(Some(
                 slab.inspect_err(|_| self.spans.put(span, State::Cached))?,
             ));
-            self.open_slabs[shape.class.index()].push(span);
+            span.lane.set(shape.lane);
+            self.open_slabs.list_of(span).push(span);
         }
         self.enter(span, Some(shape.class));
         Ok(Some(span))
     }
 
     #[inline]
-    fn pop_from_slab(&mut self, class: Class) -> Option<Block> {
-        let open = &mut self.open_slabs[class.index()];
-        let slab = open.first()?.slab.get()?;
+    fn pop_from_slab(&mut self, class: Class, lane: Lane) -> Option<Block> {
+        let span = self.open_slabs.first(class, lane)?;
+        let slab = span.slab.get()?;
         let block = slab.pop();
         if slab.is_exhausted() {
-            open.pop();
+            self.open_slabs.list_of(span).remove(span);
         }
         block
     }
@@ -381,8 +404,7 @@ impl Blocks {
         block.slot().give_to(Keeper::POOL);
         let span = self.span_of(block);
         if let Some(slab) = span.slab.get() {
-            let open =
-                (!span.region().is_lost()).then(|| &mut self.open_slabs[span.class.get().index()]);
+            let open = (!span.region().is_lost()).then(|| self.open_slabs.list_of(span));
             let was_open = !slab.is_exhausted();
             slab.push(block.address);
             match (open, was_open, slab.is_unused()) {
@@ -403,7 +425,7 @@ impl Blocks {
 
     #[inline]
     pub fn span_of(&self, block: Block) -> SpanRef {
-        let mark = Mark::at_or_before(block.address).expect("a block's unit is marked");
+        let mark = Mark::at(block.address);
         // SAFETY: the block is this pool's, whose lock we hold.
         unsafe { mark.span() }
     }

@@ -4,6 +4,7 @@ use super::blocks::Blocks;
 use super::class::{BinId, Class};
 use super::gate::Gate;
 use super::hint::in_register;
+use super::lanes::Lane;
 use super::map::Leaf;
 use super::records::SpareRooms;
 use super::slot::{Block, Keeper, Owner};
@@ -92,6 +93,8 @@ impl Bin {
 #[repr(C, align(64))]
 pub struct Cache {
     pub gate: Gate,
+    /// Set once, before the cache opens.
+    pub lane: Cell<Lane>,
     /// The bytes that the stacks have room for.
     room: Cell<usize>,
     /// How often a stack has been refused its first room.
@@ -189,7 +192,9 @@ impl Cache {
         if bin.capacity() < batch {
             self.widen(id, batch);
         }
-        for block in std::iter::from_fn(|| blocks.pop(class)).take(batch.min(bin.capacity())) {
+        for block in std::iter::from_fn(|| blocks.pop(class, self.lane.get()))
+            .take(batch.min(bin.capacity()))
+        {
             // SAFETY: the stack was empty, and takes no more than its capacity.
             unsafe { bin.push(block) };
         }

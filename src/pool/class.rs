@@ -17,6 +17,8 @@ pub struct Class(usize);
 
 impl Class {
     pub const COUNT: usize = COARSE_CLASSES + 32;
+    /// The first so many are cut from slabs.
+    pub const IN_SLABS: usize = 89;
     /// Blocks too large or too aligned to cache. No cache has room for them.
     pub const UNCACHED: Class = Class(Self::COUNT);
 
@@ -71,7 +73,7 @@ impl Class {
 
     #[inline]
     pub fn is_in_slabs(self) -> bool {
-        self.size() <= MAX_IN_SLAB
+        self.0 < Self::IN_SLABS
     }
 
     /// The usual length of a slab, which leaves nothing over.
@@ -156,6 +158,7 @@ mod tests {
     #[test]
     fn spans_and_slabs_are_whole_units() {
         for class in Class::all() {
+            assert_eq!(class.is_in_slabs(), class.size() <= MAX_IN_SLAB);
             let len = if class.is_in_slabs() {
                 class.slab_len()
             } else {

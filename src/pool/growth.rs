@@ -144,6 +144,9 @@ impl Pool {
             if let Some(allocation) = blocks.allocate(shape, size, owner)? {
                 return Ok(allocation);
             }
+            if blocks.open_slabs.take_over(shape.class, shape.lane, false) {
+                continue;
+            }
             // What is cached does not fit, so a program whose sizes keep growing must not keep it all.
             let cached = blocks.spans.cached.bytes();
             let in_use = self.held.load(Relaxed).saturating_sub(cached);

@@ -124,6 +124,14 @@ impl Mark {
         Self(span.address() | kind as usize)
     }
 
+    /// The span of the block that starts at `address`.
+    #[inline]
+    pub fn at(address: usize) -> Self {
+        let word = covered(address).marks[unit_in_leaf(address)].load(Relaxed);
+        assert!(word != 0, "a block's unit is marked");
+        Self(word)
+    }
+
     /// The only span that can hold `address`.
     #[inline]
     pub fn at_or_before(address: usize) -> Option<Self> {

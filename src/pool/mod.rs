@@ -16,6 +16,7 @@ mod growth;
 mod hint;
 mod hold;
 pub mod housekeeper;
+mod lanes;
 mod map;
 mod misuse;
 pub mod records;

@@ -9,6 +9,9 @@ use crate::sys::heap;
 use crate::sys::memory::Extent;
 use std::cell::Cell;
 
+/// Unused slots at each end, which keep other slabs' slots off the same cache lines.
+const PADDING: usize = 7;
+
 pub struct Slab {
     base: Cell<usize>,
     block_size: usize,
@@ -30,7 +33,7 @@ impl Slab {
             base: Cell::new(0),
             block_size,
             log_stride,
-            slots: heap::collect((0..len >> log_stride).map(|_| Slot::default()))?,
+            slots: heap::collect((0..(len >> log_stride) + 2 * PADDING).map(|_| Slot::default()))?,
             free: heap::collect((0..len / block_size).map(|_| Cell::new(0)))?,
             free_count: Cell::new(0),
             next_spare: Cell::new(None),
@@ -46,7 +49,7 @@ impl Slab {
     }
 
     fn len(&self) -> usize {
-        self.slots.len() << self.log_stride
+        (self.slots.len() - 2 * PADDING) << self.log_stride
     }
 
     #[inline]
@@ -87,7 +90,7 @@ impl Slab {
     fn block_at(&self, offset: usize) -> Block {
         Block::new(
             self.base.get() + offset,
-            &self.slots[offset >> self.log_stride],
+            &self.slots[PADDING + (offset >> self.log_stride)],
         )
     }
 }

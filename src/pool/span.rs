@@ -1,6 +1,7 @@
 //! Spans: the pieces into which regions are cut.
 
 use super::class::Class;
+use super::lanes::Lane;
 use super::slab::Slab;
 use super::slot::Slot;
 use crate::error::Error;
@@ -120,6 +121,7 @@ pub struct Span {
 
     pub class: Cell<Class>,
     pub slab: Cell<Option<Record<Slab>>>,
+    pub lane: Cell<Lane>,
     /// For a span that is one block.
     pub slot: Slot,
     pub requested: Cell<usize>,
@@ -139,6 +141,7 @@ impl Span {
             next: Cell::new(None),
             class: Cell::new(Class::UNCACHED),
             slab: Cell::new(None),
+            lane: Cell::default(),
             slot: Slot::default(),
             requested: Cell::new(0),
         }

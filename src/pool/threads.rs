@@ -2,6 +2,7 @@
 
 use super::Pool;
 use super::cache::Cache;
+use super::lanes::Lane;
 use super::slot::Keeper;
 use crate::kind::Kind;
 use crate::sys::lock::Lock;
@@ -45,6 +46,13 @@ pub fn ensure_cache() {
     }
 }
 
+#[inline]
+pub fn own_lane() -> Lane {
+    // SAFETY: the word is null or a cache that lives until this thread exits.
+    unsafe { thread::word().cast::<Cache>().as_ref() }
+        .map_or(Lane::default(), |cache| cache.lane.get())
+}
+
 unsafe extern "C" fn on_thread_exit(cache: *mut c_void) {
     // Later destructors may still allocate and free.
     thread::set_word(word_for(&NO_CACHE));
@@ -73,6 +81,9 @@ impl Threads {
             // It stays allocated, so that the next attempt gets another address.
             return None;
         }
+        cache.lane.set(Lane::least_used(
+            self.caches.iter().map(|other| other.lane.get()),
+        ));
         cache.gate.open();
         self.caches.push(cache);
         if !exit_hook.arm(word_for(cache)) {

@@ -40,6 +40,24 @@ static void a_sleeping_thread_gives_up_its_cache(void) {
   pthread_join(sleeper, NULL);
 }
 
+static void *allocate_one(void *size) { return pinfold_alloc(PINFOLD_ALIGNED, (size_t)size, 64, NULL); }
+
+static void threads_share_a_slab_only_when_memory_is_short(void) {
+  for (int is_short = 0; is_short < 2; is_short++) {
+    pthread_t other;
+    void *theirs;
+    pinfold_set_limit(PINFOLD_ALIGNED, is_short ? (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX, NULL);
+    void *ours = must_alloc(PINFOLD_ALIGNED, 64, 64);
+    pinfold_trim(PINFOLD_ALIGNED, NULL);
+    CHECK(pthread_create(&other, NULL, allocate_one, (void *)64) == 0 && pthread_join(other, &theirs) == 0);
+    CHECK(theirs && (is_short || (uintptr_t)ours / 4096 != (uintptr_t)theirs / 4096));
+    pinfold_free(ours);
+    pinfold_free(theirs);
+    check_balanced(PINFOLD_ALIGNED);
+  }
+  pinfold_set_limit(PINFOLD_ALIGNED, SIZE_MAX, NULL);
+}
+
 static void growing_sizes_do_not_pile_up(void) {
   for (size_t size = MIB; size <= 300 * MIB; size += MIB) {
     pinfold_free(must_alloc(PINFOLD_ALIGNED, size, 64));
@@ -68,6 +86,7 @@ int main(void) {
     the_whole_limit_is_usable(kind, 7 * MIB, MIB);
   }
   a_sleeping_thread_gives_up_its_cache();
+  threads_share_a_slab_only_when_memory_is_short();
   growing_sizes_do_not_pile_up();
   idle_memory_goes_back_around_survivors();
 }
