@@ -138,12 +138,34 @@ void threads(size_t size) {
   }
 }
 
+// Lifetimes that a cache of recent frees does not suit.
+void lifetimes(size_t size) {
+  auto ours = [](size_t size) { return pinfold_alloc(PINFOLD_ALIGNED, size, 128, nullptr); };
+  auto peer = [](size_t size) { return tc_memalign(128, size); };
+  std::vector<void *> all(std::min<size_t>(50000, (200 << 20) / size));
+  auto burst = [&](auto take, auto give, bool is_filled) {
+    return [&, take, give, is_filled, random = uint64_t(1)](size_t) mutable {
+      for (void *&data : all) {
+        random = random * 6364136223846793005u + 1442695040888963407u;
+        size_t length = 1 + (uint32_t(random >> 24) * uint64_t(size) >> 32);
+        data = used(take(length));
+        if (is_filled) used(std::memset(data, 1, length));
+      }
+      for (void *data : all) give(data);
+    };
+  };
+  race("many, then free all", size, "tcmalloc", burst(ours, pinfold_free, false), burst(peer, tc_free, false), all.size());
+  race("the same, filled", size, "tcmalloc", burst(ours, pinfold_free, true), burst(peer, tc_free, true), all.size());
+  race("a thread for 20", size, "tcmalloc", [=](size_t) { replace_on_threads(1, 20, size, ours, pinfold_free); },
+       [=](size_t) { replace_on_threads(1, 20, size, peer, tc_free); });
+}
+
 } // namespace
 
 int main() {
   // libstdc++ counts without atomics until a program has had a second thread.
   std::thread([] {}).join();
   std::printf("%-22s %9s %10s %10s %8s  %s\n", "C, ns for one step", "size", "pinfold", "peer", "speed-up", "the peer");
-  for (auto part : {allocation, handles, ranges, threads})
+  for (auto part : {allocation, handles, ranges, threads, lifetimes})
     for (size_t size : {200, 70000, 3000000}) part(size);
 }
