@@ -7,6 +7,7 @@ use crate::{handle, pool, sys};
 #[unsafe(link_section = ".init_array")]
 static INSTALL: extern "C" fn() = {
     extern "C" fn install() {
+        sys::loader::stay_loaded();
         // SAFETY: the library is never unloaded, and `parent` and `child` only follow `prepare`.
         unsafe { sys::thread::on_fork(prepare, finish::<false>, finish::<true>) };
     }

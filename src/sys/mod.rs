@@ -8,6 +8,7 @@ pub mod cuda;
 pub mod figures;
 pub mod heap;
 pub mod hugetlb;
+pub mod loader;
 pub mod lock;
 pub mod mappings;
 pub mod memory;

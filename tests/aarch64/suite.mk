@@ -24,9 +24,9 @@ cross-test: $(ARM_RUST)/bin/rustc
 	  $(addprefix emulated-,$(or $(ONLY),c rust))
 
 # Left out: what needs limits or counters that the emulator keeps to itself.
-EMULATED_STRESS := model double_free dlopen fuzz untouched faults
+EMULATED_STRESS := model double_free tight_limit lifetimes fork dlopen fuzz untouched faults
 emulated-c: $(call programs,tests/c/*.c tests/c/*.cpp tests/aarch64/*.c) $(EMULATED_STRESS:%=$(BUILD)/tests/stress/%) | fake-cuda
-	@$(RUN_EACH) '$(WITH_FAKE_CUDA) EMULATED=1 OPERATIONS=1000000 CALLS=20000 ROUNDS=1 LAST_KIND=1 $(QEMU)' $^
+	@$(RUN_EACH) '$(WITH_FAKE_CUDA) EMULATED=1 OPERATIONS=1000000 CALLS=20000 ROUNDS=1 REQUESTS=10000 FORKS=10 LAST_KIND=1 $(QEMU)' $^
 
 # Printing a backtrace crashes under the emulator's large pages.
 emulated-rust:

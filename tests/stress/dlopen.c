@@ -1,14 +1,16 @@
-/* Opens and closes the library while threads that have used it live on. */
+/* Opens and closes the library, and a plugin with the static one inside, while threads that
+ * have used it live on. */
 #include "stress.h"
 #include <dlfcn.h>
 
-#define FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
+#define FUNCTION(library, symbol) ((__typeof__(symbol) *)dlsym(library, #symbol))
 
 static pthread_barrier_t meeting;
+static const char *name;
 static void *library;
 
 static void *open_library(void) {
-  void *opened = dlopen("libpinfold.so.0", RTLD_NOW);
+  void *opened = dlopen(name, RTLD_NOW);
   if (!opened) printf("%s\n", dlerror());
   CHECK(opened);
   return opened;
@@ -27,11 +29,10 @@ static void *use_and_linger(void *unused) {
   return unused;
 }
 
-int main(void) {
+static void open_and_close_often(void) {
   void *survivor = NULL;
   pinfold_stats stats;
-  alarm(PATIENCE_SECONDS);
-  CHECK(!dlopen("libpinfold.so.0", RTLD_NOW | RTLD_NOLOAD));
+  CHECK(!dlopen(name, RTLD_NOW | RTLD_NOLOAD));
   pthread_barrier_init(&meeting, NULL, 2);
   /* More rounds than there are thread keys, should each load take one. */
   for (int round = 0; round < 1100; round++) {
@@ -48,7 +49,7 @@ int main(void) {
     pthread_join(thread, NULL);
   }
   /* The fork handlers and the housekeeper's next tick run while the library is closed. */
-  if (!getenv("EMULATED")) IN_CHILD({});
+  IN_CHILD({});
   usleep(1100000);
 
   library = open_library();
@@ -57,5 +58,13 @@ int main(void) {
     FUNCTION(library, pinfold_trim)(kind, NULL);
     CHECK(FUNCTION(library, pinfold_get_stats)(kind, &stats, NULL) == PINFOLD_OK);
     CHECK(stats.live_bytes == 0 && stats.held_bytes == 0 && stats.invalid_frees == 0);
+  }
+}
+
+int main(void) {
+  static const char *const names[] = {"libpinfold.so.0", "$ORIGIN/plugin.so"};
+  for (size_t i = 0; i < COUNT(names); i++) {
+    name = names[i];
+    IN_CHILD(open_and_close_often());
   }
 }

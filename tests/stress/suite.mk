@@ -3,6 +3,10 @@
 WITH_FAKE_CUDA = env LD_LIBRARY_PATH=$(FAKE_CUDA) NEEDS_CUDA=1
 
 $(BUILD)/tests/stress/dlopen: private CFLAGS += -Wl,--as-needed
+$(BUILD)/tests/stress/dlopen: | $(BUILD)/tests/stress/plugin.so
+$(BUILD)/tests/stress/plugin.so: $(STATIC_LIB)
+	@mkdir -p $(@D)
+	$(CC) -shared -Wl,--whole-archive $< -Wl,--no-whole-archive $(SYSTEM_LIBS) -o $@
 
 TESTS += stress
 test-stress: $(call programs,tests/stress/$(or $(ONLY),*).c) | fake-cuda

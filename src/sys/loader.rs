@@ -1,0 +1,26 @@
+//! The dynamic loader.
+
+use std::ffi::c_void;
+
+/// The file that holds `address`, if the loader knows it.
+fn object_around(address: *const c_void) -> Option<libc::Dl_info> {
+    // SAFETY: all zero is a valid result, and `object` is a valid place for one.
+    unsafe {
+        let mut object = std::mem::zeroed();
+        (libc::dladdr(address, &mut object) != 0).then_some(object)
+    }
+}
+
+/// Keeps `dlclose` from unloading this code, which background threads and thread destructors run.
+/// A plugin that contains the crate or the static library is not linked with `-z nodelete`.
+pub fn stay_loaded() {
+    // SAFETY: the call takes no pointers.
+    let program = object_around(unsafe { libc::getauxval(libc::AT_PHDR) } as *const c_void);
+    if let Some(own) = object_around(stay_loaded as *const c_void)
+        && program.is_none_or(|program| program.dli_fbase != own.dli_fbase)
+    {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the name is the loader's own, and nothing new is loaded.
+        unsafe { libc::dlopen(own.dli_fname, flags) };
+    }
+}
