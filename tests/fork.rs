@@ -26,6 +26,12 @@ fn status_of_a_child() -> i32 {
 
 #[test]
 fn a_child_can_allocate_whatever_other_threads_were_doing() {
+    if std::env::var_os("EMULATED").is_some() {
+        use std::io::Write;
+        // Written directly, as the harness would hide a print.
+        let _ = writeln!(std::io::stderr(), "skipped: qemu cannot fork among threads");
+        return;
+    }
     let stop = AtomicBool::new(false);
     let failure = std::thread::scope(|scope| {
         scope.spawn(|| {

@@ -23,11 +23,12 @@ cross-test: $(ARM_RUST)/bin/rustc
 	  $(RUN_EACH) '$(MAKE) BUILD=$(BUILD)/aarch64 CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/aarch64 CROSS_COMPILE=aarch64-linux-gnu-' \
 	  $(addprefix emulated-,$(or $(ONLY),c rust))
 
-# Left out: what needs limits or counters that the emulator keeps to itself.
-EMULATED_STRESS := model double_free tight_limit lifetimes fork dlopen fuzz untouched faults
+# The emulator keeps limits and counters to itself, and aborts if the child of a program with
+# threads starts one. That leaves out rlimits, scale and fork.
+EMULATED_STRESS := model double_free tight_limit lifetimes dlopen fuzz untouched faults
 emulated-c: $(call programs,tests/c/*.c tests/c/*.cpp tests/aarch64/*.c) $(EMULATED_STRESS:%=$(BUILD)/tests/stress/%) | fake-cuda
-	@$(RUN_EACH) '$(WITH_FAKE_CUDA) EMULATED=1 OPERATIONS=1000000 CALLS=20000 ROUNDS=1 REQUESTS=10000 FORKS=10 LAST_KIND=1 $(QEMU)' $^
+	@$(RUN_EACH) '$(WITH_FAKE_CUDA) EMULATED=1 OPERATIONS=1000000 CALLS=20000 ROUNDS=1 REQUESTS=10000 LAST_KIND=1 $(QEMU)' $^
 
 # Printing a backtrace crashes under the emulator's large pages.
 emulated-rust:
-	RUST_BACKTRACE=0 cargo test --locked --all-features --target-dir $(CARGO_TARGET_DIR)
+	EMULATED=1 RUST_BACKTRACE=0 cargo test --locked --all-features --target-dir $(CARGO_TARGET_DIR)

@@ -43,7 +43,7 @@ static void use_in_child(uint64_t seed) {
     CHECK(all_bytes_are(own_buffers[kind], 7, 100000));
     memset(own_buffers[kind], 8, 100000);
   }
-  CHECK(process_bytes("VmLck:") >= 100000 || getenv("EMULATED"));
+  CHECK(process_bytes("VmLck:") >= 100000);
 
   size_t kept = 0;
   for (size_t k = 0; k < model.kind_count; k++)
