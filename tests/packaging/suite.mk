@@ -16,7 +16,7 @@ test-cabal-sdist test-cabal-git: test-cabal-%: haskell-tools
 	$(PACKAGING)/cabal.sh $* $(CABAL)
 
 test-ghc-9.6:
-	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-one-core test-hmatrix test-cabal-sdist test-cabal-git
+	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-lifetime test-one-core test-hmatrix test-cabal-sdist test-cabal-git
 
 # A Haskell program and a C library built on libpinfold.so must share one core, however they meet.
 ONE_CORE := $(BUILD)/$(PACKAGING)/one-core
