@@ -87,6 +87,8 @@ static void use_range(pinfold_error *error) {
   bool fits = is_inside(whole, address, size), result;
   pinfold_info info, *where = pick(8) ? &info : NULL;
   void *made;
+  /* A board may give host memory a second address on the device, which the model does not know. */
+  if (!whole && pinfold_lookup(address, &info, NULL) == PINFOLD_OK && info.origin == PINFOLD_ORIGIN_CUDA_DEVICE) return;
   switch (pick(7)) {
     case 0:
       result = pinfold_lookup(address, where, error) == PINFOLD_OK;

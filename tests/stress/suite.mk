@@ -11,6 +11,7 @@ $(BUILD)/tests/stress/plugin.so: $(STATIC_LIB)
 TESTS += stress
 test-stress: $(call programs,tests/stress/$(or $(ONLY),*).c) | fake-cuda
 	@$(RUN_EACH) '$(WITH_FAKE_CUDA)' $^
+	@$(RUN_EACH) '$(WITH_FAKE_CUDA) LD_LIBRARY_PATH=$(FAKE_TX2)' $(filter %/model %/fork %/fuzz,$^)
 
 # 10^9 operations, with memory that must stay flat. It takes too long for CI.
 .PHONY: test-soak
