@@ -3,8 +3,7 @@
 use super::{Pool, threads};
 use crate::sys::lock::Lock;
 use crate::sys::worker::Worker;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -18,7 +17,8 @@ pub(super) static CLOCK: Lock<Clock> = Lock::new(Clock {
     ticks: 0,
     quiet_ticks: 0,
 });
-static COLLECTOR: OnceLock<fn() -> bool> = OnceLock::new();
+/// A `OnceLock` could be caught half-way by a fork.
+static COLLECTOR: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
 pub(super) struct Clock {
     next_tick: Option<Instant>,
@@ -29,11 +29,13 @@ pub(super) struct Clock {
 /// Names the function that drops the holds of finished device work, and says whether any remain.
 /// It is called with no lock held: before a pool grows, by trim, and on each tick.
 pub fn set_collector(collector: fn() -> bool) {
-    COLLECTOR.get_or_init(|| collector);
+    COLLECTOR.store(collector as *mut (), Relaxed);
 }
 
 pub fn collect_finished_work() -> bool {
-    COLLECTOR.get().is_some_and(|collector| collector())
+    // SAFETY: the pointer is null, or came from such a function.
+    let collector: Option<fn() -> bool> = unsafe { std::mem::transmute(COLLECTOR.load(Relaxed)) };
+    collector.is_some_and(|collector| collector())
 }
 
 #[inline]

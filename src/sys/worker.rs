@@ -5,7 +5,7 @@ use super::{Errno, checker, thread};
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long a thread with no work stays. It must go in the end: a process whose `main` has called
 /// `pthread_exit` lasts as long as any thread, and no signal could reach it through ours.
@@ -123,14 +123,17 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Waits until `remaining` gives 0 or has stopped falling, and returns whether it gave 0.
 pub fn wait_while_progressing(mut remaining: impl FnMut() -> usize) -> bool {
-    let (mut least, mut since) = (usize::MAX, Instant::now());
+    // Counting our own sleeps, not the clock, leaves out time that the process spends stopped.
+    let (mut least, mut slept) = (usize::MAX, Duration::ZERO);
     loop {
         match remaining() {
             0 => return true,
-            left if left < least => (least, since) = (left, Instant::now()),
-            _ if since.elapsed() > PATIENCE => return false,
+            left if left < least => (least, slept) = (left, Duration::ZERO),
+            _ if slept > PATIENCE => return false,
             _ => {}
         }
-        thread::sleep(Duration::from_micros(50).max(since.elapsed() / 8));
+        let pause = Duration::from_micros(50).max(slept / 8);
+        thread::sleep(pause);
+        slept += pause;
     }
 }
