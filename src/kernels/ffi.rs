@@ -6,12 +6,13 @@ use super::line::Ranges;
 use super::operations::Operation;
 use super::overlap;
 use fearless_simd::Level;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-static KERNELS: [[OnceLock<Kernel>; Element::COUNT]; Operation::COUNT] =
-    [const { [const { OnceLock::new() }; _] }; _];
+/// Each is a [`Kernel`] or null. A `OnceLock` could be caught half-way by a fork.
+static KERNELS: [[AtomicPtr<()>; Element::COUNT]; Operation::COUNT] =
+    [const { [const { AtomicPtr::new(std::ptr::null_mut()) }; _] }; _];
 
-fn slot(operation: Operation, element: Element) -> &'static OnceLock<Kernel> {
+fn slot(operation: Operation, element: Element) -> &'static AtomicPtr<()> {
     &KERNELS[operation as usize][element as usize]
 }
 
@@ -32,7 +33,8 @@ pub unsafe extern "C" fn pinfold_hs_kernel(
 ) -> Bits {
     // SAFETY: the caller's promise.
     unsafe {
-        match slot(operation, element).get() {
+        match std::mem::transmute::<*mut (), Option<Kernel>>(slot(operation, element).load(Relaxed))
+        {
             Some(kernel) => kernel(out, x, y, z, bytes, factor),
             None => first_call(out, x, y, z, bytes, factor, operation, element),
         }
@@ -52,7 +54,8 @@ unsafe extern "C" fn first_call(
     operation: Operation,
     element: Element,
 ) -> Bits {
-    let kernel = slot(operation, element).get_or_init(|| operation.kernel(element, Level::new()));
+    let kernel = operation.kernel(element, Level::new());
+    slot(operation, element).store(kernel as *mut (), Relaxed);
     // SAFETY: as in `pinfold_hs_kernel`.
     unsafe { kernel(out, x, y, z, bytes, factor) }
 }

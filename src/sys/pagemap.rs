@@ -4,7 +4,7 @@ use super::Errno;
 use super::memory::{self, Extent};
 use crate::error::{Error, error};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
@@ -183,9 +183,9 @@ pub fn is_huge(extent: Extent) -> Result<bool, Error> {
 /// Slow in a large process, because the kernel counts the pages of every mapping before this one.
 fn is_mapping_huge(extent: Extent) -> io::Result<bool> {
     let (mut mapping_len, mut huge) = (None, 0);
-    for line in BufReader::new(File::open("/proc/self/smaps")?).split(b'\n') {
+    for line in line_starts(File::open("/proc/self/smaps")?) {
         let line = line?;
-        let line = String::from_utf8_lossy(&line);
+        let line = line.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let mut words = line.split_whitespace();
         let label = words.next().unwrap_or_default();
         if let Some((start, end)) = label.split_once('-') {
@@ -201,6 +201,26 @@ fn is_mapping_huge(extent: Extent) -> io::Result<bool> {
         }
     }
     Ok(mapping_len == Some(huge))
+}
+
+/// The start of each line, padded with spaces. A `BufReader` would abort when memory is short.
+fn line_starts(mut file: File) -> impl Iterator<Item = io::Result<[u8; 64]>> {
+    let (mut text, mut unread) = ([0; 4096], 0..0);
+    std::iter::from_fn(move || {
+        let mut line = [b' '; 64];
+        let mut places = line.iter_mut();
+        loop {
+            match unread.next().map(|at| text[at]) {
+                Some(b'\n') => return Some(Ok(line)),
+                Some(byte) => places.next().into_iter().for_each(|place| *place = byte),
+                None => match file.read(&mut text) {
+                    Ok(0) => return None,
+                    Ok(len) => unread = 0..len,
+                    Err(error) => return Some(Err(error)),
+                },
+            }
+        }
+    })
 }
 
 const NEEDS_PRIVILEGE: &str = "physical addresses need the CAP_SYS_ADMIN capability";
