@@ -146,10 +146,10 @@ fn anchored_bytes() -> usize {
     memory::read_number("/proc/self/status", "VmPin:").unwrap_or(0) * 1024
 }
 
-/// Whether only other processes can be in the way. A ring takes a little of the limit too.
+/// Whether other processes may be all that is in the way. On some kernels a ring takes a little too.
 fn fits_limit_alone(len: usize) -> bool {
     memory::soft_limit(libc::RLIMIT_MEMLOCK)
-        .is_some_and(|limit| ((anchored_bytes() + len) as u64) < limit)
+        .is_some_and(|limit| ((anchored_bytes() + len) as u64) <= limit)
 }
 
 #[cold]

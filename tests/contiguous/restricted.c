@@ -50,10 +50,10 @@ static void a_user_is_told_the_privilege(void) {
 static void a_user_fills_the_lock_limit(void) {
   become_user(8 * MIB);
   pinfold_error error;
-  for (int i = 0; i < 3; i++) must_alloc(PINFOLD_CONTIGUOUS, HUGE, 64);
+  int pages = 0;
+  while (pages < 5 && pinfold_alloc(PINFOLD_CONTIGUOUS, HUGE, 64, &error)) pages++;
   /* Whether a fourth fits depends on whether the kernel counts the ring itself. */
-  pinfold_alloc(PINFOLD_CONTIGUOUS, HUGE, 64, NULL);
-  CHECK(!pinfold_alloc(PINFOLD_CONTIGUOUS, 64, 64, &error));
+  CHECK(pages == 3 || pages == 4);
   CHECK_ERROR(error, PINFOLD_LOCK_LIMIT, "(RLIMIT_MEMLOCK) is 8388608 bytes");
 }
 
