@@ -228,7 +228,7 @@ impl Cache {
 
     /// Whether room has been refused so often that it should be shared out afresh.
     pub fn is_stale(&self) -> bool {
-        self.refusals.get() >= 256 && self.refusals.replace(0) > 0
+        self.refusals.get() >= 2048 && self.refusals.replace(0) > 0
     }
 
     /// Gives up all blocks of the pool's kind, and the room for them.

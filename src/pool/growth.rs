@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 /// Regions up to `MAX_ROUNDED` are whole multiples of this, so that huge pages can back them.
-const GRANULE: usize = 2 << 20;
+pub const GRANULE: usize = 2 << 20;
 const MAX_ROUNDED: usize = 16 << 20;
 /// The pool may grow with this much cached, or with a quarter of what it holds.
 const SLACK: usize = 32 << 20;
@@ -48,10 +48,10 @@ impl Growth {
     /// Whether to merge the `whole_bytes` that are cached as whole blocks, rather than grow.
     ///
     /// Merging keeps the pool small, and costs a miss for each block. That is nothing beside
-    /// filling the block, so it matters only to a program that does not, whose pages cost little.
+    /// filling the block, so it matters only to a program that does not.
     fn should_merge_first(&mut self, whole_bytes: usize, shape: Shape, pool: &Pool) -> bool {
         let held = pool.held.load(Relaxed);
-        // Ordinary memory can do with less, since it has more when hurried.
+        // The other kinds cost more to get, so they are merged less eagerly.
         let slack = if pool.kind == Kind::Aligned {
             SLACK / 4
         } else {
@@ -62,7 +62,7 @@ impl Growth {
         }
         let now = Instant::now();
         let could_write = |since: Instant| (now - since).as_nanos() * BYTES_WRITTEN_PER_NS;
-        let is_hurried = pool.kind == Kind::Aligned
+        let is_hurried = !pool.kind.is_cuda()
             && shape.len <= HURRIED_SLACK / 32
             && self
                 .last_merge

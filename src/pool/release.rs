@@ -1,6 +1,7 @@
 //! Giving memory back to a source.
 
 use super::blocks::Blocks;
+use super::growth::GRANULE;
 use super::span::{RegionRef, SpanRef, State};
 use super::{Pool, housekeeper, threads};
 use crate::source::{Region, Vacated};
@@ -79,7 +80,9 @@ impl Pool {
                 // The top end, because blocks are carved from the bottom.
                 let len = part.len.min(bytes.min(part.len).next_multiple_of(page));
                 let base = part.end() - len;
-                part = Extent { base, len }.shrunk_to(page);
+                // A cut through a huge page would leave small pages under memory that is in use.
+                let is_cut = len < part.len && self.held.load(Relaxed) <= self.limit();
+                part = Extent { base, len }.shrunk_to(if is_cut { GRANULE } else { page });
             }
             let is_spare = vacates || span.is_whole_region() && part.len <= bytes;
             (is_spare && part.len > 0).then_some((span, part))
