@@ -8,7 +8,7 @@ BEGIN {
 
 $1 == "speed-up" { peer[$2] = $3; ratio[$2] = $4 }
 
-function x(value) { return 400 + 56 * log(value) / log(2) }
+function x(value) { return 430 + 54 * log(value) / log(2) }
 
 END {
   height = 70 + 28 * count
@@ -27,7 +27,7 @@ END {
     sub(/the same/, "allocate and drop", label)
     y = 16 + 28 * row
     end = x(ratio[name])
-    printf "<text x='390' y='%d' text-anchor='end'>%s <tspan fill='#666'>vs %s</tspan></text>\n", y + 14, label, peer[name]
+    printf "<text x='420' y='%d' text-anchor='end'>%s (vs %s)</text>\n", y + 14, label, peer[name]
     printf "<path d='M%.0f %dH%.0fv19H%.0fz' fill='#2a6fb0'/>\n", x(1), y, end, x(1)
     printf "<text x='%.0f' y='%d'>%.1fx</text>\n", (end > x(1) ? end : x(1)) + 6, y + 14, ratio[name]
   }

@@ -1,79 +1,26 @@
 //! One kind's blocks that no thread has cached: all that the pool's lock guards.
 
+mod shape;
+mod shelves;
+
+pub use shape::Shape;
+
 use super::class::{BinId, Class, UNIT};
 use super::hold::Holds;
 use super::lanes::{Lane, OpenSlabs};
 use super::map::{self, Entry, Mark};
-use super::misuse;
 use super::slab::SpareSlabs;
 use super::slot::{Block, Keeper, Owner};
 use super::span::{RegionRef, SpanRef, State};
 use super::spans::Spans;
-use super::threads;
 use super::watched::{self, Quarantine};
 use crate::error::Error;
 use crate::kind::Kind;
-use crate::layout::Layout;
 use crate::source::Region;
 use crate::sys::checker;
 use crate::sys::memory::Extent;
 use rustc_hash::FxBuildHasher;
 use std::collections::HashMap;
-
-const MAX_SHELVED_BYTES: usize = 256 << 20;
-
-/// The span that a request needs when no free block serves it.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub class: Class,
-    pub len: usize,
-    pub align: usize,
-    /// How many spans of each free list to try.
-    pub patience: usize,
-    /// Whose slabs to use.
-    pub lane: Lane,
-}
-
-impl Shape {
-    #[inline]
-    pub fn usual(layout: Layout) -> Self {
-        let class = Class::of(layout.size().max(1), layout.align()).unwrap_or(Class::UNCACHED);
-        let len = match class {
-            Class::UNCACHED => layout.size().max(1).next_multiple_of(UNIT),
-            _ if class.is_in_slabs() => class.slab_len(),
-            _ => class.size(),
-        };
-        Self {
-            class,
-            len,
-            align: layout.align().max(UNIT),
-            patience: 4,
-            lane: threads::own_lane(),
-        }
-    }
-
-    fn is_least(self) -> bool {
-        self.patience == usize::MAX
-    }
-
-    /// For when memory is short: no more than the request's own units.
-    pub fn least(layout: Layout) -> Self {
-        let usual = Self::usual(layout);
-        let len = layout.size().max(1).next_multiple_of(UNIT);
-        let fits_class = usual.class != Class::UNCACHED && usual.class.size() <= len;
-        let class = if fits_class {
-            usual.class
-        } else {
-            Class::UNCACHED
-        };
-        Self {
-            class,
-            len,
-            patience: usize::MAX,
-            ..usual
-        }
-    }
-}
 
 /// A block on its way to a caller.
 #[derive(Clone, Copy)]
@@ -162,96 +109,6 @@ impl Blocks {
             address: block.address,
             zeroed,
         }))
-    }
-
-    /// A block of `class` that is cut already.
-    #[inline]
-    pub fn pop(&mut self, class: Class, lane: Lane) -> Option<Block> {
-        loop {
-            let (block, keeper) = match self.shelves.get_mut(class.index())?.pop() {
-                Some(block) => {
-                    self.shelved_bytes -= class.size();
-                    (block, Keeper::shelf(class))
-                }
-                None => (self.pop_from_slab(class, lane)?, Keeper::POOL),
-            };
-            if !self.vouch(block, keeper) {
-                continue;
-            }
-            if keeper == Keeper::POOL
-                || !class.is_in_slabs()
-                || self.span_of(block).lane.get() == lane
-            {
-                return Some(block);
-            }
-            // Back to its own lane.
-            self.dissolve(block);
-        }
-    }
-
-    /// Whether `keeper` really has the block; if not, undoes the free. See Note [Double frees].
-    #[inline]
-    pub fn vouch(&mut self, block: Block, keeper: Keeper) -> bool {
-        let is_kept = block.slot().is_with(keeper);
-        if !is_kept {
-            self.live = self.live.wrapping_add(block.slot().size());
-            misuse::freed_twice_at_once(block.address);
-        }
-        is_kept
-    }
-
-    /// Takes back a block that is no longer counted as live.
-    #[inline]
-    pub fn push(&mut self, class: Class, block: Block) {
-        self.is_streaming = false;
-        if !self.is_shelf_full(class)
-            && let Some(shelf) = self.shelves.get_mut(class.index())
-            && shelf.try_reserve(1).is_ok()
-        {
-            block.slot().give_to(Keeper::shelf(class));
-            shelf.push(block);
-            self.shelved_bytes += class.size();
-        } else {
-            self.dissolve(block);
-        }
-    }
-
-    #[inline]
-    fn is_shelf_full(&self, class: Class) -> bool {
-        self.shelves.get(class.index()).is_some_and(|shelf| {
-            shelf.len() >= 8 * class.cache_depth()
-                || self.shelved_bytes + class.size() > MAX_SHELVED_BYTES
-        })
-    }
-
-    /// A block must not be dissolved in the instant of its free. See Note [Double frees].
-    #[inline]
-    fn make_room_on_shelf(&mut self, class: Class) {
-        let mut shelves = std::iter::once(class).chain(Class::all());
-        while self.is_shelf_full(class)
-            && let Some(other) = shelves.next()
-        {
-            while self.is_shelf_full(class)
-                && let Some(block) = self.shelves[other.index()].pop()
-            {
-                self.shelved_bytes -= other.size();
-                if self.vouch(block, Keeper::shelf(other)) {
-                    self.dissolve(block);
-                }
-            }
-        }
-    }
-
-    /// Lets shelved blocks merge, so that they can serve any size.
-    pub fn clear_shelves(&mut self) {
-        for class in Class::all() {
-            while let Some(block) = self.shelves[class.index()].pop() {
-                if self.vouch(block, Keeper::shelf(class)) {
-                    self.dissolve(block);
-                }
-            }
-        }
-        self.shelved_bytes = 0;
     }
 
     /// # Safety
