@@ -4,6 +4,7 @@
  * Each allocator runs in a process of its own; the peers are preloaded and called as aligned_alloc
  * and free. They take turns at each cell, and a figure is the median of five rounds. */
 #define _GNU_SOURCE
+#include "clock.h"
 #include <dlfcn.h>
 #include <math.h>
 #include <pinfold.h>
@@ -13,7 +14,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -38,12 +38,6 @@ static const struct { const char *name, *library; } allocators[] = {
 
 static struct { size_t size, place; } steps[STEPS];
 static void *live[MAX_LIVE];
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1e9 + time.tv_nsec;
-}
 
 static size_t below(size_t bound) {
   static uint64_t state = 1;

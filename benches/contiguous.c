@@ -1,20 +1,14 @@
 /* What Contiguous memory costs beside Aligned, and what physical addresses cost.
  * A figure is the best of several rounds, which alternate between the two kinds. */
+#include "clock.h"
 #include <pinfold.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MIB ((size_t)1 << 20)
 enum { STEPS = 1 << 16, LIVE = 64, ROUNDS = 15 };
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1e9 + time.tv_nsec;
-}
 
 static void keep_least(double *best, double time) {
   if (*best == 0 || time < *best) *best = time;

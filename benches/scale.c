@@ -1,20 +1,14 @@
 /* The time of an operation beside one million and ten million live buffers. */
+#include "clock.h"
 #include <pinfold.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define OPERATIONS 1000000
 #define ROUNDS 5
 
 static void **live;
 static size_t count;
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1e9 + time.tv_nsec;
-}
 
 static size_t size_at(size_t index) {
   return 16 + index * 2654435761u % 241;

@@ -125,9 +125,9 @@ pub enum Claim {
 }
 
 impl Claim {
-    /// Claims the live buffer that holds `address`. For `in_flight`, see [`Hold::new`].
-    pub fn new(address: usize, in_flight: bool) -> Result<(Claim, Info), Error> {
-        if let Some((hold, found)) = Hold::new(address, in_flight)? {
+    /// Claims the live buffer that holds `address`.
+    pub fn new(address: usize) -> Result<(Claim, Info), Error> {
+        if let Some((hold, found)) = Hold::new(address, false)? {
             return Ok((Claim::Block(hold), Info::of_block(found)?));
         }
         let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;
@@ -141,12 +141,12 @@ pub fn share(address: usize, size: usize) -> Result<Handle, Error> {
     // An empty range may sit at the very end of its buffer.
     let at_end = |error| {
         if size == 0 {
-            Claim::new(address.wrapping_sub(1), false)
+            Claim::new(address.wrapping_sub(1))
         } else {
             Err(error)
         }
     };
-    let (claim, info) = Claim::new(address, false).or_else(at_end)?;
+    let (claim, info) = Claim::new(address).or_else(at_end)?;
     info.check_range(address, size)?;
     match claim {
         Claim::Block(hold) => Handle::holding(

@@ -62,7 +62,7 @@ impl PhysicalLayout {
                  must be wrapped in a handle first",
                 extent.base
             )),
-            _ => Claim::new(extent.base, false),
+            _ => Claim::new(extent.base),
         }?;
         layout._claim = Some(claim);
         info.check_range(extent.base, size)?;

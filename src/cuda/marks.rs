@@ -9,8 +9,8 @@ use crate::handle::{self, Handle};
 use crate::pool::{Hold, housekeeper};
 use crate::sys::cuda::{self, Context, ContextHandle, Event, Failure, Scope, Stream};
 use crate::sys::lock::Lock;
+use rustc_hash::FxBuildHasher;
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasherDefault, DefaultHasher};
 
 /// Everything of ours that keeps an address valid: its block, and each handle that wraps it.
 #[derive(Default)]
@@ -47,7 +47,7 @@ type Lane = (Stream, Option<libc::pthread_t>);
 /// The marks and events of one life of one context.
 struct Watched {
     context: Context,
-    lanes: HashMap<Lane, VecDeque<Mark>, BuildHasherDefault<DefaultHasher>>,
+    lanes: HashMap<Lane, VecDeque<Mark>, FxBuildHasher>,
     /// Events are kept for reuse, because destroying one can wait behind another thread's free.
     spare: Vec<Event>,
 }

@@ -5,6 +5,7 @@ use super::pinfold_kind;
 use crate::allocate::{allocate, allocate_zeroed};
 use crate::error::{Error, error};
 use crate::handle::{Deleter, Handle};
+use crate::kind::Kind;
 use crate::lookup::share;
 use crate::pool::Owner;
 use std::ffi::c_void;
@@ -32,6 +33,25 @@ pub fn null_handle() -> Error {
     error!(InvalidArgument, "the handle is NULL")
 }
 
+/// # Safety
+/// `how` gives a fresh block of the size asked for, and `error` is null or can be written.
+#[inline(always)]
+unsafe fn new_handle(
+    how: impl FnOnce(Kind, usize, usize, Owner) -> Result<NonNull<u8>, Error>,
+    kind: pinfold_kind,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> *mut pinfold_buffer {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        made(error, || {
+            let data = how(kind.try_into()?, size, align, Owner::Library)?;
+            Ok(Handle::owning(data, size)?.into_raw())
+        })
+    }
+}
+
 /// Like pinfold_alloc, behind a handle with a count of one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_buffer_new(
@@ -40,16 +60,8 @@ pub unsafe extern "C" fn pinfold_buffer_new(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut pinfold_buffer {
-    // SAFETY: the block is fresh, and `error` is null or the caller's.
-    unsafe {
-        made(error, || {
-            Ok(Handle::owning(
-                allocate(kind.try_into()?, size, align, Owner::Library)?,
-                size,
-            )?
-            .into_raw())
-        })
-    }
+    // SAFETY: `error` is null or the caller's.
+    unsafe { new_handle(allocate, kind, size, align, error) }
 }
 
 /// Like pinfold_buffer_new, with every byte zero.
@@ -60,16 +72,8 @@ pub unsafe extern "C" fn pinfold_buffer_new_zeroed(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut pinfold_buffer {
-    // SAFETY: the block is fresh, and `error` is null or the caller's.
-    unsafe {
-        made(error, || {
-            Ok(Handle::owning(
-                allocate_zeroed(kind.try_into()?, size, align, Owner::Library)?,
-                size,
-            )?
-            .into_raw())
-        })
-    }
+    // SAFETY: `error` is null or the caller's.
+    unsafe { new_handle(allocate_zeroed, kind, size, align, error) }
 }
 
 /// A new handle on `size` bytes from `offset`, in O(1). It keeps the whole buffer alive.

@@ -92,17 +92,12 @@ unsafe extern "C" fn pinfold_hs_allocate(
     flags: usize,
     error: *mut pinfold_error,
 ) -> usize {
-    let (owner, tag) = if flags & IS_CHUNK != 0 {
-        (Owner::Chunk, Item::CHUNK)
+    let (owner, tag, align) = if flags & IS_CHUNK != 0 {
+        // Past a page, alignment keeps a block out of the caches. Chunks keep changing size, and
+        // each size would strand its own there.
+        (Owner::Chunk, Item::CHUNK, size.min(8192))
     } else {
-        (Owner::Library, Item::BLOCK)
-    };
-    // Past a page, alignment keeps a block out of the caches. Chunks keep changing size, and each
-    // size would strand its own there.
-    let align = if flags & IS_CHUNK != 0 {
-        size.min(8192)
-    } else {
-        align
+        (Owner::Library, Item::BLOCK, align)
     };
     let allocate = || -> Result<Option<usize>, Error> {
         let (kind, layout) = (Kind::try_from(kind)?, Layout::new(size, align)?);
