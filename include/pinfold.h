@@ -249,7 +249,7 @@ typedef struct pinfold_info {
   size_t size;
   pinfold_origin origin;
   /**
-   * For PINFOLD_ORIGIN_POOL and PINFOLD_ORIGIN_CHUNK; otherwise PINFOLD_NO_KIND.
+   * For PINFOLD_ORIGIN_POOL; otherwise PINFOLD_NO_KIND.
    */
   pinfold_kind kind;
   size_t reserved[5];
@@ -308,7 +308,7 @@ typedef struct pinfold_physical_run {
 #define PINFOLD_ORIGIN_POOL 0
 
 /**
- * It is a block that small Haskell buffers share.
+ * Never given: no lookup finds the small Haskell buffers that may share memory.
  */
 #define PINFOLD_ORIGIN_CHUNK 1
 

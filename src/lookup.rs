@@ -15,7 +15,7 @@ use crate::sys::memory::Extent;
 pub enum Origin {
     /// It was allocated here.
     Pool(Kind),
-    /// It is a block of `Aligned` memory that small Haskell buffers share.
+    /// Never given: no lookup finds the small Haskell buffers that may share memory.
     Chunk,
     /// It is foreign memory that a handle wraps.
     Wrapped,
@@ -57,14 +57,7 @@ impl Info {
                 extent.base
             ));
         }
-        Ok(Self::new(
-            extent,
-            if found.owner == Owner::Chunk {
-                Origin::Chunk
-            } else {
-                Origin::Pool(kind)
-            },
-        ))
+        Ok(Self::new(extent, Origin::Pool(kind)))
     }
 
     /// Checks that `size` bytes from `address`, which is in this buffer, stay inside it.
@@ -82,10 +75,23 @@ impl Info {
     }
 }
 
+/// A block that holds small Haskell buffers says nothing of where each ends, and such a buffer
+/// may as well be on GHC's heap. So that both places give the same answers, neither is found.
+fn has_exact_bounds(found: &Found) -> bool {
+    found.owner != Owner::Chunk
+}
+
 fn not_found(address: usize) -> Error {
+    let haskell_remedy = match cfg!(feature = "haskell") {
+        true => {
+            ", or is a small Haskell buffer that may share memory; \
+             mallocKindAlignedForeignPtrBytes and newStorable give buffers with exact bounds"
+        }
+        false => "",
+    };
     error!(
         NotFound,
-        "no such buffer: {address:#x} is in no live buffer; it was freed, or is foreign memory"
+        "no such buffer: {address:#x} is in no live buffer; it was freed, or is foreign memory{haskell_remedy}"
     )
 }
 
@@ -97,7 +103,7 @@ pub fn lookup<T: ?Sized>(address: *const T) -> Result<Info, Error> {
 
 /// [`lookup`], and what the driver said if the buffer is someone else's.
 pub fn identify(address: usize) -> Result<(Info, Option<Pointee>), Error> {
-    if let Some(mut found) = pool::find(address) {
+    if let Some(mut found) = pool::find(address).filter(has_exact_bounds) {
         // The driver may have taken the pages since anyone last asked.
         if found.kind.is_cuda() && found.region.revocable && loss::notice()? {
             found = pool::find(address).unwrap_or(found);
@@ -127,7 +133,9 @@ pub enum Claim {
 impl Claim {
     /// Claims the live buffer that holds `address`.
     pub fn new(address: usize) -> Result<(Claim, Info), Error> {
-        if let Some((hold, found)) = Hold::new(address, false)? {
+        if let Some((hold, found)) = Hold::new(address, false)?
+            && has_exact_bounds(&found)
+        {
             return Ok((Claim::Block(hold), Info::of_block(found)?));
         }
         let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;

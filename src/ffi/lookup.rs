@@ -11,7 +11,7 @@ use std::ffi::{c_int, c_void};
 pub type pinfold_origin = u32;
 /// It was allocated here.
 pub const PINFOLD_ORIGIN_POOL: pinfold_origin = 0;
-/// It is a block that small Haskell buffers share.
+/// Never given: no lookup finds the small Haskell buffers that may share memory.
 pub const PINFOLD_ORIGIN_CHUNK: pinfold_origin = 1;
 /// It is foreign memory that a handle wraps.
 pub const PINFOLD_ORIGIN_WRAPPED: pinfold_origin = 2;
@@ -30,7 +30,7 @@ pub struct pinfold_info {
     /// As requested.
     pub size: usize,
     pub origin: pinfold_origin,
-    /// For PINFOLD_ORIGIN_POOL and PINFOLD_ORIGIN_CHUNK; otherwise PINFOLD_NO_KIND.
+    /// For PINFOLD_ORIGIN_POOL; otherwise PINFOLD_NO_KIND.
     pub kind: pinfold_kind,
     pub reserved: [usize; 5],
 }

@@ -54,9 +54,8 @@ alignmentAndZeroing = forM_ [Aligned, Locked] $ \kind -> do
     withForeignPtr pointer $ \bytes -> do
       check (bytes == alignPtr bytes align)
       peekArray size bytes >>= check . all (== (0 :: Word8))
-      isOfKind kind bytes >>= check
-      Just info <- lookupAddress bytes
-      check (infoOrigin info == Chunk && kind == Aligned || info == Info (castPtr bytes) size (Pool kind))
+      info <- lookupAddress bytes
+      check (null info && kind == Aligned || info == Just (Info (castPtr bytes) size (Pool kind)))
     pure pointer
   check (nub buffers == buffers)
   lookupAddress nullPtr >>= check . null
