@@ -1,3 +1,5 @@
+{-# LANGUAGE CPP #-}
+
 -- | Builds the Rust core and makes it part of the Haskell library, in every way that library is built.
 module Main (main) where
 
@@ -8,6 +10,9 @@ import Data.List (isPrefixOf, nub)
 import Distribution.PackageDescription (BuildInfo (ldOptions, options), HookedBuildInfo, emptyBuildInfo)
 import Distribution.Simple
 import Distribution.Simple.LocalBuildInfo (LocalBuildInfo, buildDir)
+#if MIN_VERSION_Cabal(3,14,0)
+import Distribution.Simple.LocalBuildInfo (interpretSymbolicPathLBI)
+#endif
 import System.Directory (copyFile, createDirectoryIfMissing, getModificationTime, setModificationTime)
 import System.Exit (ExitCode (ExitSuccess), exitWith)
 import System.FilePath ((<.>), (</>))
@@ -28,19 +33,24 @@ main =
 -- static, shared and profiling libraries, so users need no library path, in GHCi either.
 supplyCore :: LocalBuildInfo -> IO ()
 supplyCore local = do
-  let cargoDir = buildDir local </> "cargo"
+#if MIN_VERSION_Cabal(3,14,0)
+  let built = interpretSymbolicPathLBI local (buildDir local)
+#else
+  let built = buildDir local
+#endif
+  let cargoDir = built </> "cargo"
       core = cargoDir </> "core.o"
   status <- rawSystem "sh" ["scripts/core-object.sh", core, cargoDir, "--features", "haskell"]
   unless (status == ExitSuccess) (exitWith status)
   -- Cabal compiles a C file only if it is newer than its object.
   stamp <- max <$> getModificationTime "cbits/core.c" <*> getModificationTime core
-  createDirectoryIfMissing True (buildDir local </> "cbits")
+  createDirectoryIfMissing True (built </> "cbits")
   forM_ ["o", "dyn_o", "p_o", "p_dyn_o"] $ \way -> do
-    let object = buildDir local </> "cbits" </> "core" <.> way
+    let object = built </> "cbits" </> "core" <.> way
     copyFile core object
     setModificationTime object stamp
 
--- | The allocator relies on where compiled code can be preempted, so GHCi must not interpret it.
+-- | GHCi's interpreter cannot run unboxed tuples or primitive imports in every version.
 compileInRepl :: HookedBuildInfo
 compileInRepl = (Just emptyBuildInfo {options = PerCompilerFlavor flags []}, [])
   where

@@ -1,62 +1,81 @@
-/* All that pinfold reads from GHC's runtime; src/ghc/runtime.rs is the other side.
+/* All that pinfold reads from GHC's runtime, and the two counters that it writes there.
  *
- * One object serves every flavour of the runtime, so only fields that come before any
+ * One object serves the threaded runtime and the plain one, so only fields that come before any
  * `#if defined(THREADED_RTS)` are used, and generations are never indexed. */
 #include "Rts.h"
 
+#include "runtime.h"
+
 _Static_assert(offsetof(snEntry, addr) == 0, "a name's object is its entry's first word");
 
-struct pinfold_hs_clock {
-  uint32_t collections, majors;
-};
-
-struct pinfold_hs_runtime {
-  struct pinfold_hs_clock (*clock)(void);
-  size_t (*old_heap_bytes)(void);
-  size_t (*nursery_bytes)(void);
-  size_t (*capabilities)(void);
-  snEntry *(*name_table)(void);
-  void (*free_root)(HsStablePtr);
-  bool (*finalizes_old_keys)(void);
-  size_t words_per_name;
-};
-
-void pinfold_hs_start(const struct pinfold_hs_runtime *runtime);
+/* GHC's own linker does not know the symbol oldest_gen. */
+static generation *oldest(void) {
+  generation *gen = g0;
+  while (gen->to != gen) gen = gen->to;
+  return gen;
+}
 
 /* A collection is counted only by the oldest generation that it covers. */
 uint32_t pinfold_hs_collections(void) {
-  uint32_t count = oldest_gen->collections;
-  for (const generation *gen = g0; gen != oldest_gen; gen = gen->to) count += gen->collections;
+  uint32_t count = g0->collections;
+  for (const generation *gen = g0; gen->to != gen; gen = gen->to) count += gen->to->collections;
   return count;
 }
 
 static struct pinfold_hs_clock read_clock(void) {
-  return (struct pinfold_hs_clock){pinfold_hs_collections(), oldest_gen->collections};
+  return (struct pinfold_hs_clock){pinfold_hs_collections(), oldest()->collections};
+}
+
+bool pinfold_hs_collects_concurrently(void) { return RtsFlags.GcFlags.useNonmoving; }
+
+/* Until 9.2.8, 9.4.5 and 9.6.2, the non-moving collector kept a promoted weak pointer's key for ever. */
+bool pinfold_hs_weak_pointers_die(void) {
+  const int version = __GLASGOW_HASKELL__, patch = __GLASGOW_HASKELL_PATCHLEVEL1__;
+  const bool is_fixed = version > 906 || (version == 906 && patch >= 2) || (version == 904 && patch >= 5) ||
+                        (version == 902 && patch >= 8);
+  return is_fixed || !RtsFlags.GcFlags.useNonmoving;
+}
+
+static struct pinfold_hs_settings settings(void) {
+  return (struct pinfold_hs_settings){
+      .capabilities = n_capabilities,
+      .enabled_capabilities = enabled_capabilities,
+      .nursery_bytes = (size_t)RtsFlags.GcFlags.minAllocAreaSize * BLOCK_SIZE,
+      .large_allowance_bytes = large_alloc_lim * sizeof(W_),
+      .old_factor = RtsFlags.GcFlags.oldGenFactor,
+      .is_threaded = rtsSupportsBoundThreads(),
+      .is_concurrent = pinfold_hs_collects_concurrently(),
+      .weak_pointers_die = pinfold_hs_weak_pointers_die()};
 }
 
 /* The non-moving collector's heap shows only in its estimate of when to collect again. */
 static size_t old_heap_bytes(void) {
-  size_t blocks = RtsFlags.GcFlags.useNonmoving ? oldest_gen->max_blocks / 2 : oldest_gen->n_blocks;
-  return blocks * BLOCK_SIZE;
+  const generation *gen = oldest();
+  if (RtsFlags.GcFlags.useNonmoving) return gen->max_blocks / 2 * BLOCK_SIZE;
+  return (gen->n_blocks + gen->n_large_blocks + gen->n_compact_blocks) * BLOCK_SIZE;
 }
 
-static size_t nursery_bytes(void) {
-  return (size_t)RtsFlags.GcFlags.minAllocAreaSize * BLOCK_SIZE * enabled_capabilities;
-}
+/* The next primop that allocates collects first, just as it would after large objects of GHC's own.
+   performGC would hand the capability to another thread, and collect once for each caller. */
+static void make_collection_due(void) { __atomic_store_n(&g0->n_new_large_words, large_alloc_lim, __ATOMIC_RELAXED); }
 
-static size_t capabilities(void) { return n_capabilities; }
+/* A generation is collected once it has outgrown max_blocks, which each major collection sets anew. */
+static void make_next_collection_major(void) { __atomic_store_n(&oldest()->max_blocks, 0, __ATOMIC_RELAXED); }
 
-static snEntry *name_table(void) { return __atomic_load_n(&stable_name_table, __ATOMIC_ACQUIRE); }
+static const void *name_table(void) { return __atomic_load_n(&stable_name_table, __ATOMIC_ACQUIRE); }
 
-bool pinfold_hs_collects_concurrently(void) { return RtsFlags.GcFlags.useNonmoving; }
-
-/* In GHC 9.0 the non-moving collector never kills a promoted weak pointer; in 9.6 it does. */
-bool pinfold_hs_finalizes_old_keys(void) { return __GLASGOW_HASKELL__ >= 906 || !RtsFlags.GcFlags.useNonmoving; }
+static void *copy_root(void *root) { return getStablePtr(deRefStablePtr(root)); }
 
 void pinfold_hs_connect(void) {
   static const struct pinfold_hs_runtime runtime = {
-      read_clock, old_heap_bytes,     nursery_bytes,      capabilities,
-      name_table, hs_free_stable_ptr, pinfold_hs_finalizes_old_keys,
-      sizeof(snEntry) / sizeof(StgWord)};
+      .clock = read_clock,
+      .settings = settings,
+      .old_heap_bytes = old_heap_bytes,
+      .make_collection_due = make_collection_due,
+      .make_next_collection_major = make_next_collection_major,
+      .name_table = name_table,
+      .words_per_name = sizeof(snEntry) / sizeof(StgWord),
+      .copy_root = copy_root,
+      .free_root = hs_free_stable_ptr};
   pinfold_hs_start(&runtime);
 }

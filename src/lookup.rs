@@ -64,6 +64,8 @@ impl Info {
     pub(crate) fn check_range(self, address: usize, size: usize) -> Result<Self, Error> {
         match size.checked_sub(self.base + self.size - address) {
             None | Some(0) => Ok(self),
+            // Haskell wraps an empty range to keep a buffer whose end it does not know.
+            Some(_) if self.size == 0 && self.origin == Origin::Wrapped => Err(not_found(address)),
             Some(past) => Err(error!(
                 OutOfRange,
                 "{size} bytes at {address:#x} end {past} byte{} past the end of the buffer of {} bytes at {:#x}",

@@ -27,11 +27,13 @@ import Pinfold.Internal.Kind
 import Pinfold.Internal.Layout
 import Pinfold.Internal.Lifetime (catchUp)
 import Pinfold.Internal.Reclaim (reclaimAll)
+import Pinfold.Internal.Slots (dropSlots)
 
 -- | One kind's counters, exact when no other thread is at work.
 data Stats = Stats
   { liveBytes :: !Int
-  -- ^ The buffers that the collector has not yet found dead. Small 'Aligned' ones count by chunk.
+  -- ^ The buffers that the collector has not yet found dead. Small plain ones count by chunk,
+  -- or not at all on GHC's heap.
   , heldBytes :: !Int
   -- ^ Memory in use or cached, which is what the limit caps.
   , peakHeldBytes :: !Int
@@ -63,12 +65,17 @@ setLimit kind bytes = do
   when (bytes < 0) . throwIO . PinfoldError InvalidSize $
     "limit " ++ show bytes ++ " is negative; maxBound lifts the limit"
   void (callCore (c_setLimit (toCKind kind) (if bytes == maxBound then maxBound else fromIntegral bytes)))
+  -- A capability that is using GHC's heap must ask the core again.
+  dropSlots
   held <- heldBytes <$> getStats kind
   when (held > bytes) (trim kind)
 
 -- | Collects, then gives all of the kind that is unreachable or cached back to the OS.
 trim :: Kind -> IO ()
-trim kind = reclaimAll >> void (callCore (c_trim (toCKind kind)))
+trim kind = trimCore >> reclaimAll >> trimCore
+  where
+    -- It also waits for released handles to let go of the pointers that they keep.
+    trimCore = void (callCore (c_trim (toCKind kind)))
 
 foreign import ccall safe "pinfold_get_stats" c_getStats :: CKind -> Ptr Stats -> Ptr CError -> IO CInt
 foreign import ccall safe "pinfold_set_limit" c_setLimit :: CKind -> Word -> Ptr CError -> IO CInt

@@ -1,30 +1,96 @@
 //! What the Haskell package imports. Each call is one whole step of Note [Lifetimes].
 //!
-//! Only `pinfold_hs_allocate` with an `error` can wait; the rest are unsafe imports.
+//! All are unsafe imports, except where a comment says that they can wait.
 
-use super::runtime::Runtime;
-use super::watch::{Item, Watch};
-use super::{Advice, COLLECTOR, Collector};
-use crate::allocate::{allocate_layout, is_ready, zero};
-use crate::error::{Error, Status};
+use super::collector::{Advice, COLLECTOR, Collector};
+use super::group::{Group, Intake, Member};
+use super::loans;
+use super::memory::{self, Block, Memory, Order};
+use super::policy::{self, Need, Placement, Request};
+use super::runtime::{Root, Runtime};
+use crate::error::{Error, Status, error};
 use crate::ffi::buffer::{borrow, null_handle, pinfold_buffer};
-use crate::ffi::error::{guard, pinfold_error, status};
+use crate::ffi::error::{guard, made, pinfold_error, status};
 use crate::handle::Handle;
 use crate::kind::Kind;
 use crate::layout::Layout;
-use crate::pool::{self, Owner, Pool};
 use std::ptr::null_mut;
 
-const ZEROED: usize = 1;
-const IS_CHUNK: usize = 2;
-/// Zeroing more than this would hold up other capabilities' collections.
-const MAX_QUICKLY_ZEROED: usize = 256 << 10;
+/// `Pinfold.Internal.Request.Wish`: a kind in the low three bits, then a need, then these flags.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Wish(usize);
 
-/// Runs one step. A panic has been printed, and gives `fallback`.
-fn step<T>(fallback: T, change: impl FnOnce(&mut Collector) -> T) -> T {
+impl Wish {
+    const ZEROED: usize = 1 << 5;
+    const NO_CHUNK: usize = 1 << 6;
+
+    fn kind(self) -> Kind {
+        Kind::from_number(self.0 as u32 & 7).unwrap_or(Kind::Aligned)
+    }
+
+    fn need(self) -> Need {
+        [Need::Plain, Need::Exact, Need::Unshared, Need::Unshared][self.0 >> 3 & 3]
+    }
+
+    fn request(self, size: usize, align: usize) -> Request {
+        Request {
+            need: self.need(),
+            bytes: size.max(align),
+            can_keep_chunk: self.0 & Self::NO_CHUNK == 0,
+        }
+    }
+
+    fn order(self, size: usize, align: usize) -> Order {
+        Order {
+            kind: self.kind(),
+            size,
+            align,
+            is_zeroed: self.0 & Self::ZEROED != 0,
+            // So that it answers as it would in a chunk or on GHC's heap.
+            is_hidden: self.need() == Need::Plain && policy::is_small(size.max(align)),
+        }
+    }
+
+    /// Buffers that may be in one group have the same lane. A small exact one's is its kind's number.
+    fn lane(self, size: usize, align: usize) -> usize {
+        const KINDS: usize = Kind::ALL.len();
+        match (self.need(), policy::is_small(size.max(align))) {
+            (Need::Exact, true) => self.kind() as usize,
+            (Need::Plain, true) => 2 * KINDS,
+            _ => KINDS + self.kind() as usize,
+        }
+    }
+}
+
+/// The advice's number in the low four bits, and its argument above.
+fn encode(advice: Advice) -> usize {
+    let (number, argument) = match advice {
+        Advice::Place(Placement::Heap(bytes)) => (0, bytes),
+        Advice::Place(Placement::Chunk(bytes)) => (1, bytes),
+        Advice::Place(Placement::Shared(bytes)) => (2, bytes),
+        Advice::Place(Placement::Tracked(bytes)) => (3, bytes),
+        Advice::Place(Placement::Alone) => (4, 0),
+        Advice::Refuse => (5, 0),
+        Advice::Done => (6, 0),
+        Advice::DropOpenGroups => (7, 0),
+        Advice::Confirm(reading) => (8, reading),
+        Advice::Review { root, is_newly_old } => (9 + usize::from(is_newly_old), root),
+        Advice::Collect => (11, 0),
+        Advice::ArmJanitor { round } => (12, round),
+    };
+    argument << 4 | number
+}
+
+/// Gives `None` for an error, or for a panic, which has been printed.
+#[inline(always)]
+fn quietly<T>(call: impl FnOnce() -> Result<T, Error>) -> Option<T> {
     // SAFETY: no error is written.
-    let outcome = unsafe { guard(null_mut(), || Ok(COLLECTOR.lock().as_mut().map(change))) };
-    outcome.ok().flatten().unwrap_or(fallback)
+    unsafe { guard(null_mut(), call) }.ok()
+}
+
+fn step<T>(change: impl FnOnce(&mut Collector) -> T) -> Option<T> {
+    quietly(|| Ok(COLLECTOR.lock().as_mut().map(change)))?
 }
 
 #[unsafe(no_mangle)]
@@ -34,232 +100,347 @@ extern "C" fn pinfold_hs_start(runtime: &'static Runtime) {
         .get_or_insert_with(|| Collector::new(runtime));
 }
 
-/// For the check at start-up: 1 if the name's object is dead, 0 if alive, else -1.
+/// A C finalizer, which runs when the runtime shuts down.
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_is_dead(name: usize) -> isize {
-    step(-1, |Collector { runtime, .. }| {
-        let mut named = [-1];
-        let _ = runtime.read_names(
-            runtime.table(),
-            &mut named,
-            |_| name,
-            |answer, is_dead| *answer = is_dead.into(),
-        );
-        named[0]
-    })
+extern "C" fn pinfold_hs_shut_down(_: usize) {
+    loans::shut_down();
 }
 
-/// The advice's number in the low three bits, and its argument above. `kind` is -1 for none.
+/// For the check at start-up: 1 if the name's object is dead, 0 if it is alive, else -1.
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_advise(kind: u32, may_collect: bool) -> usize {
-    match step(Advice::Fail, |collector| {
-        collector.advise(Kind::from_number(kind), may_collect)
-    }) {
-        Advice::Proceed { chunk } => chunk << 3,
-        Advice::Sweep(collections) => (collections as usize) << 3 | 1,
-        Advice::Tenure => 2,
-        Advice::CollectMinor => 3,
-        Advice::CollectMajor => 4,
-        Advice::ArmJanitor { round } => round << 3 | 5,
-        Advice::Fail => 6,
+extern "C" fn pinfold_hs_is_dead(name: usize) -> isize {
+    let mut answer = [-1];
+    step(|collector| {
+        let (runtime, note) = (collector.runtime, |to: &mut _, is| *to = isize::from(is));
+        let read = runtime.read_names(runtime.table(), &mut answer, |_| name, note);
+        collector.refusal = read.err();
+    });
+    answer[0]
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_make_collection_due() {
+    step(|collector| collector.runtime.make_collection_due());
+}
+
+/// The check at start-up has failed.
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_distrust_names() {
+    step(|collector| {
+        collector.refusal.get_or_insert(error!(
+            Unsupported,
+            "this GHC's stable names do not behave as pinfold needs; use GHC 9.0 to 9.14"
+        ));
+    });
+}
+
+/// Frees the dead groups of `capability`, or all, outside the collector's lock.
+fn advise(request: Option<(Kind, Request)>, capability: Option<usize>, has_read: bool) -> usize {
+    let advice = quietly(|| {
+        let ask = |it: &mut Collector| (it.advise(request, has_read), it.take_dead(capability));
+        let asked = COLLECTOR.lock().as_mut().map(ask);
+        Ok(asked.map(|(advice, _dead)| advice))
+    });
+    encode(advice.flatten().unwrap_or(Advice::Refuse))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_advise(
+    wish: Wish,
+    size: usize,
+    align: usize,
+    capability: usize,
+    has_read: bool,
+) -> usize {
+    match quietly(|| Layout::new(size, align)) {
+        None => encode(Advice::Refuse),
+        Some(_) => advise(
+            Some((wish.kind(), wish.request(size, align))),
+            Some(capability),
+            has_read,
+        ),
     }
 }
 
+/// The advice for a caller that is not allocating.
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_sweep(collections: u32) {
-    step((), |collector| collector.sweep(collections));
+extern "C" fn pinfold_hs_advise_idle(has_read: bool) -> usize {
+    advise(None, None, has_read)
+}
+
+/// Why a request was refused.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_explain(
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> Status {
+    let explain = || {
+        Layout::new(size, align)?;
+        Err(
+            match step(|collector| collector.refusal.clone()).flatten() {
+                Some(refusal) => error!(
+                    Unsupported,
+                    "{}. Until then only Aligned vectors, mallocPlainAlignedForeignPtrBytes and scoped buffers work",
+                    refusal.message()
+                ),
+                None => Error::no_bookkeeping(),
+            },
+        )
+    };
+    // SAFETY: `error` is null or the caller's.
+    unsafe { status(error, explain) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_confirm(reading: usize) {
+    step(|collector| collector.confirm(reading));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pinfold_hs_janitor_armed(round: usize) {
-    step((), |collector| collector.armed_round = Some(round));
+    step(|collector| collector.janitor_armed(round));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pinfold_hs_janitor_woke() {
-    step((), |collector| collector.janitor_round += 1);
+    step(Collector::janitor_woke);
 }
 
-/// Allocates a block that is freed when `name` dies, and takes over `root` even on failure.
-/// With no root, the caller frees it. With no `error`, it gives null rather than wait.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn pinfold_hs_allocate(
+extern "C" fn pinfold_hs_lane(wish: Wish, size: usize, align: usize) -> usize {
+    wish.lane(size, align)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_largest_in_chunk(bytes: usize) -> usize {
+    policy::largest_in_chunk(bytes)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_tracked_members() -> usize {
+    policy::TRACKED_MEMBERS
+}
+
+/// What a call for a new group gives when the advice no longer holds. Null means exhausted memory.
+const OUTDATED: usize = 1;
+
+/// A new group as `advice` said, which lasts until `name` dies. It takes over `root` in any case.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_new_group(
     root: usize,
     name: usize,
-    kind: u32,
+    advice: usize,
+    wish: Wish,
     size: usize,
     align: usize,
-    flags: usize,
-    error: *mut pinfold_error,
+    capability: usize,
 ) -> usize {
-    let (owner, tag, align) = if flags & IS_CHUNK != 0 {
-        // Past a page, alignment keeps a block out of the caches. Chunks keep changing size, and
-        // each size would strand its own there.
-        (Owner::Chunk, Item::CHUNK, size.min(8192))
-    } else {
-        (Owner::Library, Item::BLOCK, align)
+    let (kind, request) = (wish.kind(), wish.request(size, align));
+    let intake = Intake::New {
+        lane: wish.lane(size, align),
+        is_nursery_sized: policy::is_nursery_sized(request.bytes),
     };
-    let allocate = || -> Result<Option<usize>, Error> {
-        let (kind, layout) = (Kind::try_from(kind)?, Layout::new(size, align)?);
-        let allocation = if !error.is_null() {
-            Some(allocate_layout(kind, layout, owner)?)
-        } else if is_ready(kind) && (flags & ZEROED == 0 || size <= MAX_QUICKLY_ZEROED) {
-            Pool::of(kind).allocate_held(layout, owner)?
-        } else {
-            None
-        };
-        let Some(allocation) = allocation else {
-            return Ok(None);
-        };
-        // SAFETY: the block is fresh, and has this size.
-        unsafe {
-            if flags & ZEROED != 0 {
-                zero(allocation, size);
-            }
-            // Alignment costs memory too.
-            let item = Item {
-                token: allocation.address | tag,
-                bytes: size.max(align.min(4096)),
-            };
-            if root != 0 {
-                watch_or_release(root, name, item, kind)?;
-            }
+    let made = step(|collector| {
+        // SAFETY: the caller gives it up.
+        let root = unsafe { Root::new(root, collector.runtime) };
+        // Deciding again under the lock is what makes the sharing budget a hard bound.
+        let placement = policy::place(request, &collector.snapshot(kind));
+        if encode(Advice::Place(placement)) != advice {
+            return Ok(OUTDATED);
         }
-        Ok(Some(allocation.address))
-    };
-    // SAFETY: `error` is null or the caller's.
-    let address = unsafe { guard(error, allocate) }.ok().flatten();
-    if address.is_none() && root != 0 {
-        // SAFETY: no watch took the root.
-        step((), |collector| unsafe { collector.runtime.free_root(root) });
-    }
-    address.unwrap_or(0)
-}
-
-/// # Safety
-/// The item is the caller's to give.
-unsafe fn watch_or_release(root: usize, name: usize, item: Item, kind: Kind) -> Result<(), Error> {
-    let watched = step(Err(Error::no_bookkeeping()), |collector| {
-        collector.watch_new(root, name, item, kind)
+        let group = collector.watch((root, name), capability, (kind, placement, intake));
+        group.map(|group| group.as_ptr() as usize)
     });
-    // SAFETY: no watch took the item.
-    watched.inspect_err(|_| unsafe { item.release() })
+    made.and_then(Result::ok).unwrap_or(0)
 }
 
-/// Frees a block that was allocated with no root.
+/// A new group for the live members of `dissolved` and its like, or null. It takes over `root`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn pinfold_hs_free(address: usize) {
-    pool::free(address, Owner::Library);
-}
-
-/// Retains a handle until `name` dies, and takes over `root` even on failure.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pinfold_hs_watch_handle(
+unsafe extern "C" fn pinfold_hs_new_survivors(
     root: usize,
     name: usize,
+    dissolved: &Group,
+) -> usize {
+    let kind = dissolved.kind;
+    let placement = Placement::Tracked(policy::most_tracked_bytes(memory::limit(kind)));
+    let made = step(|collector| {
+        // SAFETY: the caller gives it up.
+        let root = unsafe { Root::new(root, collector.runtime) };
+        collector.watch((root, name), 0, (kind, placement, Intake::Survivors))
+    });
+    made.and_then(Result::ok)
+        .map_or(0, |group| group.as_ptr() as usize)
+}
+
+/// A member's address above its number's low byte, which is all that a tracked group's has; or 0.
+#[inline]
+fn join(group: &Group, memory: Memory, address: usize, bytes: usize) -> Result<usize, Error> {
+    const { assert!(policy::TRACKED_MEMBERS <= 256) };
+    let _memory = memory;
+    let added = group.add(Member { _memory, bytes })?;
+    Ok(added.map_or(0, |number| address << 8 | number & 255))
+}
+
+#[inline]
+fn join_block(group: &Group, block: Block, order: Order) -> Result<usize, Error> {
+    // Alignment costs memory too.
+    let (address, bytes) = (block.address(), order.size.max(order.align.min(4096)));
+    join(group, Memory::Block(block), address, bytes)
+}
+
+/// What a request takes from the pool if it goes into `group`, or `None` if it belongs elsewhere.
+#[inline]
+fn order_for(group: &Group, wish: Wish, size: usize, align: usize) -> Option<Order> {
+    let order = wish.order(size, align);
+    match (group.placement, group.intake) {
+        (Placement::Chunk(size), _) => Some(Order {
+            size,
+            align: 64,
+            ..order
+        }),
+        (_, Intake::New { lane, .. }) if lane == wish.lane(size, align) => Some(order),
+        _ => None,
+    }
+}
+
+/// What `pinfold_hs_add` gives where `pinfold_hs_add_waiting` has to be called.
+const MUST_WAIT: usize = 1;
+
+/// Allocates a member as [`join`] gives it, or gives 0 if the group has no room.
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_add(group: &Group, wish: Wish, size: usize, align: usize) -> usize {
+    let Some(order) = order_for(group, wish, size, align) else {
+        return 0;
+    };
+    let add = || match Block::without_waiting(order) {
+        Some(block) => join_block(group, block, order),
+        None => Ok(MUST_WAIT),
+    };
+    quietly(add).unwrap_or(MUST_WAIT)
+}
+
+/// The same, but it can wait, and says why it failed.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_add_waiting(
+    group: &Group,
+    wish: Wish,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> usize {
+    let add = || {
+        let Some(order) = order_for(group, wish, size, align) else {
+            return Ok(0);
+        };
+        let block = Block::new(order)?;
+        // A fork waits for this lock, and so never finds the group's taken.
+        let _collector = COLLECTOR.lock();
+        join_block(group, block, order)
+    };
+    // SAFETY: `error` is null or the caller's.
+    unsafe { guard(error, add) }.unwrap_or(0)
+}
+
+/// Adds a new count on a handle, as [`join`] gives it but with 1 for its address.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_add_handle(
+    group: &Group,
     buffer: *const pinfold_buffer,
     error: *mut pinfold_error,
-) -> Status {
-    // SAFETY: both pointers are null or the caller's, and the new count is ours to give.
-    let outcome = unsafe {
-        status(error, || {
+) -> usize {
+    // SAFETY: both pointers are null or the caller's.
+    let added = unsafe {
+        guard(error, || {
             let handle = Handle::clone(&*borrow(buffer).ok_or_else(null_handle)?);
             let bytes = handle.extent().len;
-            let token = handle.made_known()?.into_raw().as_ptr() as usize | Item::HANDLE;
-            watch_or_release(root, name, Item { token, bytes }, Kind::Aligned)
+            let memory = Memory::Handle(handle.made_known()?);
+            join(group, memory, 1, bytes)
         })
     };
-    if outcome != Status::Ok {
-        // SAFETY: no watch took the root.
-        step((), |collector| unsafe { collector.runtime.free_root(root) });
+    added.unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_group_kind(group: &Group) -> usize {
+    group.kind as usize
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_members(group: &Group) -> usize {
+    group.members()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_dissolve(group: &Group, live: usize) -> bool {
+    step(|collector| collector.dissolve(group, live)).unwrap_or(false)
+}
+
+/// The member's number in `target`, or -1 if that has no room.
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_move(group: &Group, number: usize, target: &Group) -> isize {
+    let moved = quietly(|| Ok(group.move_member(number, target)));
+    moved.flatten().map_or(-1, |number| number as isize)
+}
+
+/// Stores how many groups with members are alive, and how many have died or been dissolved.
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_progress(words: &mut [usize; 2]) {
+    *words =
+        step(|collector| [collector.occupied_groups(), collector.progress]).unwrap_or_default();
+}
+
+/// A block for `pinfold_hs_free`. With an `error` it can wait; with none it gives null instead.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_allocate_scoped(
+    wish: Wish,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> usize {
+    let order = wish.order(size, align);
+    let allocate = || match error.is_null() {
+        true => Ok(Block::without_waiting(order)),
+        false => Block::new(order).map(Some),
+    };
+    // SAFETY: `error` is null or the caller's.
+    let block = unsafe { guard(error, allocate) }.ok().flatten();
+    block.map_or(0, Block::into_address)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_free(address: usize) {
+    // SAFETY: the caller has it from `pinfold_hs_allocate_scoped`.
+    drop(unsafe { Block::from_address(address) });
+}
+
+/// A handle on memory that `root`, a stable pointer, keeps valid. It takes over `root` in any case.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_to_handle(
+    root: usize,
+    address: usize,
+    size: usize,
+    error: *mut pinfold_error,
+) -> *mut pinfold_buffer {
+    // SAFETY: the caller gives up `root`, and `error` is null or the caller's.
+    unsafe {
+        made(error, || {
+            let root = step(|collector| Root::new(root, collector.runtime));
+            let root = root.ok_or(Error::no_bookkeeping())?;
+            Ok(loans::handle_on(root, address, size)?.into_raw())
+        })
     }
-    outcome
 }
 
-/// The next survivor's root, or `none`. It is valid until the next collection.
-#[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_offer(none: usize) -> usize {
-    step(None, |collector| {
-        // An unconfirmed scan may be about to free the root.
-        collector
-            .unconfirmed_table
-            .is_none()
-            .then(|| collector.watches.offer())?
-    })
-    .unwrap_or(none)
-}
-
-/// Stores the token and the bytes of an offered watch, whose key the caller keeps alive.
-#[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_offered_item(name: usize, words: &mut [usize; 2]) {
-    let item = step(None, |collector| collector.watches.offered_item(name));
-    *words = item.map_or([0; 2], |item| [item.token, item.bytes]);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_settle(name: usize, has_finalizer: bool) {
-    step(
-        (),
-        |Collector {
-             watches,
-             pace,
-             runtime,
-             ..
-         }| watches.settle(name, has_finalizer, pace, runtime),
-    );
-}
-
-/// From a key's finalizer: frees the item when `name` dies. With no root, the name is a batch's
-/// that the caller keeps alive, and may be refused. With one, only exhausted memory refuses it.
-#[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_adopt(root: usize, name: usize, token: usize, bytes: usize) -> bool {
-    let item = Item { token, bytes };
-    step(
-        false,
-        |Collector {
-             watches,
-             pace,
-             runtime,
-             ..
-         }| {
-            let is_adopted = match root {
-                0 => watches.join(name, item),
-                _ => watches
-                    .add_dying(Watch::new(root, name, item, runtime.clock()))
-                    .is_ok(),
-            };
-            if is_adopted {
-                watches.finalized(item, pace, runtime);
-            } else if root != 0 {
-                // SAFETY: no watch took the root.
-                unsafe { runtime.free_root(root) };
-            }
-            is_adopted
-        },
-    )
-}
-
-/// Stores how many items are not yet freed, how many have been, and how many finalizers have run.
-#[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_progress(words: &mut [usize; 3]) {
-    *words = step([0; 3], |Collector { watches, .. }| {
-        [watches.outstanding(), watches.released, watches.adopted]
-    });
-}
-
-/// The kind of the pool's block at `address`, or -1. It never asks CUDA.
+/// The kind of the buffer at `address`, or -1.
 #[unsafe(no_mangle)]
 extern "C" fn pinfold_hs_kind_at(address: usize) -> isize {
-    pool::find(address)
-        .filter(|found| !found.region.lost)
-        .map_or(-1, |found| found.kind as isize)
+    memory::kind_at(address).map_or(-1, |kind| kind as isize)
 }
 
-/// Whether the request could be met once other memory is freed.
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_may_fit_later(kind: u32, size: usize) -> bool {
-    let limit = Kind::from_number(kind).map_or(0, |kind| Pool::of(kind).limit());
-    size <= limit && size <= crate::sys::memory::total()
+extern "C" fn pinfold_hs_may_fit_later(wish: Wish, size: usize) -> bool {
+    memory::may_fit_later(wish.kind(), size)
 }
 
 /// Fails unless `count` elements of `each` bytes make a valid size.
@@ -273,7 +454,7 @@ unsafe extern "C" fn pinfold_hs_check_array(
     unsafe { status(error, || crate::layout::array_size(count, each).map(drop)) }
 }
 
-/// Fails unless the buffer around `address` can be marked on a stream. A safe import.
+/// Fails unless the buffer around `address` can be marked on a stream. It can wait.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_check_markable(
     address: usize,

@@ -1,4 +1,4 @@
-//! What `cbits/runtime.c` tells us about GHC's runtime.
+//! GHC's runtime, as `cbits/runtime.h` shows it.
 
 use crate::error::{Error, error};
 use crate::sys::{Errno, memory};
@@ -11,18 +11,68 @@ pub struct Clock {
     pub majors: u32,
 }
 
-/// `struct pinfold_hs_runtime`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// With those that `setNumCapabilities` has disabled, which can still run a bound thread.
+    pub capabilities: usize,
+    pub enabled_capabilities: usize,
+    /// `-A`, `-AL` and `-F`.
+    pub nursery_bytes: usize,
+    pub large_allowance_bytes: usize,
+    pub old_factor: f64,
+    pub is_threaded: bool,
+    /// The non-moving collector clears old names between collections.
+    pub is_concurrent: bool,
+    pub weak_pointers_die: bool,
+}
+
 #[repr(C)]
 pub struct Runtime {
     clock: extern "C" fn() -> Clock,
+    settings: extern "C" fn() -> Settings,
     old_heap_bytes: extern "C" fn() -> usize,
-    nursery_bytes: extern "C" fn() -> usize,
-    capabilities: extern "C" fn() -> usize,
+    make_collection_due: extern "C" fn(),
+    make_next_collection_major: extern "C" fn(),
     name_table: extern "C" fn() -> usize,
-    free_root: unsafe extern "C" fn(usize),
-    finalizes_old_keys: extern "C" fn() -> bool,
     /// An entry's first word is its object, or null once that is dead.
     words_per_name: usize,
+    copy_root: unsafe extern "C" fn(usize) -> usize,
+    free_root: unsafe extern "C" fn(usize),
+}
+
+/// A stable pointer, which is freed when this is dropped.
+///
+/// `forkProcess` takes the lock on stable pointers before our fork handlers run. So a root is used
+/// under a lock of ours only in an unsafe foreign call, for which `forkProcess` waits.
+pub struct Root {
+    pointer: usize,
+    runtime: &'static Runtime,
+}
+
+impl Root {
+    /// # Safety
+    /// `pointer` is a stable pointer that is the caller's to give.
+    pub unsafe fn new(pointer: usize, runtime: &'static Runtime) -> Self {
+        Self { pointer, runtime }
+    }
+
+    /// Another stable pointer to the same value, for Haskell to free.
+    pub fn copy(&self) -> usize {
+        // SAFETY: the stable pointer is ours.
+        unsafe { (self.runtime.copy_root)(self.pointer) }
+    }
+
+    pub fn runtime(&self) -> &'static Runtime {
+        self.runtime
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        // SAFETY: the stable pointer is ours.
+        unsafe { (self.runtime.free_root)(self.pointer) }
+    }
 }
 
 impl Runtime {
@@ -30,38 +80,26 @@ impl Runtime {
         (self.clock)()
     }
 
-    /// What a major collection has to go through.
+    pub fn settings(&self) -> Settings {
+        (self.settings)()
+    }
+
+    /// What a major collection has to go through, large objects included.
     pub fn old_heap_bytes(&self) -> usize {
         (self.old_heap_bytes)()
     }
 
-    /// Of all capabilities together.
-    pub fn nursery_bytes(&self) -> usize {
-        (self.nursery_bytes)()
+    /// The runtime then collects when Haskell next makes a name.
+    pub fn make_collection_due(&self) {
+        (self.make_collection_due)()
     }
 
-    pub fn capabilities(&self) -> usize {
-        (self.capabilities)()
-    }
-
-    pub fn has_one_capability(&self) -> bool {
-        self.capabilities() == 1
-    }
-
-    /// If not, old blocks must keep their names, though every collection then scans them.
-    pub fn finalizes_old_keys(&self) -> bool {
-        (self.finalizes_old_keys)()
+    pub fn make_next_collection_major(&self) {
+        (self.make_next_collection_major)()
     }
 
     pub fn table(&self) -> usize {
         (self.name_table)()
-    }
-
-    /// # Safety
-    /// `root` is a stable pointer that nothing uses afterwards.
-    pub unsafe fn free_root(&self, root: usize) {
-        // SAFETY: by the caller's promise.
-        unsafe { (self.free_root)(root) }
     }
 
     /// Calls `tell` with each of `named` and whether its object is dead. Returns false if the table
@@ -76,7 +114,7 @@ impl Runtime {
         tell: impl Fn(&mut T, bool),
     ) -> Result<bool, Error> {
         let entry = |name: usize| (table as *const usize).wrapping_add(name * self.words_per_name);
-        if self.has_one_capability() {
+        if self.settings().capabilities == 1 {
             // SAFETY: the table has the name, and the only capability is ours.
             named
                 .iter_mut()
@@ -97,7 +135,13 @@ impl Runtime {
                     .iter_mut()
                     .for_each(|each| tell(each, copy[offset(each)] == 0)),
                 Err(Errno(libc::EFAULT)) => return Ok(false),
-                Err(errno) => return Err(error!(Unsupported, "process_vm_readv failed: {errno}")),
+                Err(errno) => {
+                    return Err(error!(
+                        Unsupported,
+                        "cannot read GHC's stable name table: with more than one capability that takes \
+                         process_vm_readv, which failed: {errno}; permit it, or run with +RTS -N1"
+                    ));
+                }
             }
         }
         Ok(true)

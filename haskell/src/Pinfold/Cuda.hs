@@ -29,7 +29,7 @@ module Pinfold.Cuda
   ) where
 
 import Control.Concurrent (rtsSupportsBoundThreads, runInBoundThread)
-import Control.Exception (bracket, mask, mask_, onException, throwIO)
+import Control.Exception (bracket, evaluate, mask, mask_, onException, throwIO)
 import Control.Monad (void, when)
 import Data.Word (Word32, Word8)
 import Foreign.C.Types (CBool (..), CInt (..))
@@ -51,11 +51,16 @@ defaultStream = Stream nullPtr
 -- | O(1). 'withForeignPtr' for an action that queues work on the stream. However the action ends,
 -- the buffer is not reused until that work is done, even if the collector finds it dead first.
 --
--- The buffer must be pinfold's, or wrapped by it; otherwise this throws before the action runs.
+-- It takes any pointer but one to CUDA memory that is not pinfold's, for which it throws before the
+-- action runs.
 withForeignPtrOnStream :: Stream -> ForeignPtr a -> (Ptr a -> IO b) -> IO b
 withForeignPtrOnStream stream pointer action = onOneThread stream . withForeignPtr pointer $ \address -> do
-  _ <- callCore (c_checkMarkable address)
-  mask $ \restore -> do
+  known <- tryCore (c_checkMarkable address)
+  case known of
+    Left failure | errorStatus failure /= NotFound -> throwIO failure
+    _ -> pure ()
+  -- The handle makes any address known to the core, and the mark then keeps the handle.
+  withHandle pointer 0 $ \_ -> mask $ \restore -> do
     result <- restore (action address) `onException` tryCore (c_recordStream address stream)
     result <$ recordStream stream address
 
@@ -71,7 +76,8 @@ recordStream :: Stream -> Ptr a -> IO ()
 recordStream stream address = void (callCore (c_recordStream address stream))
 
 -- | O(size). Sets so many bytes of host or device memory. Throws 'NotFound' or 'OutOfRange'
--- unless they all lie in one live buffer.
+-- unless they all lie in one live buffer with exact bounds, which a small one from
+-- 'Pinfold.ForeignPtr.mallocPlainAlignedForeignPtrBytes' or an 'Pinfold.Aligned' vector is not.
 --
 -- >>> import Foreign
 -- >>> import Pinfold.ForeignPtr
@@ -90,7 +96,7 @@ copyAsync :: Stream -> Ptr a -> Ptr a -> Int -> IO ()
 copyAsync stream to from size = checked size (c_copyAsync to from size stream)
 
 checked :: Int -> (Ptr CError -> IO CInt) -> IO ()
-checked size call = arrayBytes size 1 >> void (callCore call)
+checked size call = evaluate (arrayBytes size 1) >> void (callCore call)
 
 -- | O(1). The address at which kernels reach this byte. It need not be the host's.
 deviceAddress :: Ptr a -> IO (Ptr a)

@@ -1,6 +1,3 @@
--- 'bump' is inlined here, and needs the optimiser.
-{-# OPTIONS_GHC -O2 #-}
-
 -- | Buffers of any kind and alignment that the garbage collector frees.
 --
 -- As with base's allocator, memory is not reused while any Haskell code can reach it, finalizers
@@ -26,45 +23,39 @@ module Pinfold.ForeignPtr
   , PinfoldError (..)
   ) where
 
-import Control.Exception (bracket)
 import Foreign.ForeignPtr (ForeignPtr)
-import Foreign.Marshal.Utils (fillBytes)
 import Foreign.Ptr (Ptr)
-import GHC.ForeignPtr (unsafeWithForeignPtr)
 import Pinfold.Internal.Allocate
-import Pinfold.Internal.Chunk (bump)
 import Pinfold.Internal.Error
 import Pinfold.Internal.Kind
 import Pinfold.Internal.Lookup
+import Pinfold.Internal.Request
+import Pinfold.Internal.Scoped
 
 -- | O(1). Uninitialised 'Aligned' memory: a drop-in for base's
 -- 'GHC.ForeignPtr.mallocPlainForeignPtrAlignedBytes'.
+--
+-- Up to 128 KiB, the buffer may share a block with others or lie on GHC's heap. Functions that take
+-- a bare address, such as 'lookupAddress' and 'Pinfold.Cuda.fill', then do not find it.
 --
 -- >>> import Foreign
 -- >>> buffer <- mallocPlainAlignedForeignPtrBytes 1000 64 :: IO (ForeignPtr Word8)
 -- >>> withForeignPtr buffer $ \p -> pure (p == alignPtr p 64)
 -- True
 mallocPlainAlignedForeignPtrBytes :: Int -> Int -> IO (ForeignPtr a)
-mallocPlainAlignedForeignPtrBytes = mallocKindAlignedForeignPtrBytes Aligned
+mallocPlainAlignedForeignPtrBytes = allocatePlain
 {-# INLINE mallocPlainAlignedForeignPtrBytes #-}
 
--- | O(1). Uninitialised memory of any kind. At a limit it collects before it fails.
+-- | O(1). Uninitialised memory of any kind, with exact bounds at any size. At a limit it collects
+-- before it fails.
 mallocKindAlignedForeignPtrBytes :: Kind -> Int -> Int -> IO (ForeignPtr a)
-mallocKindAlignedForeignPtrBytes = allocate Uninitialised pure
+mallocKindAlignedForeignPtrBytes = allocateExact . wishFor Exact
 {-# INLINE mallocKindAlignedForeignPtrBytes #-}
 
--- | O(size). Zeroed memory of any kind. Pages fresh from the OS are not written again.
+-- | O(size). The same, zeroed. Pages fresh from the OS are not written again.
 callocKindAlignedForeignPtrBytes :: Kind -> Int -> Int -> IO (ForeignPtr a)
-callocKindAlignedForeignPtrBytes kind size = allocate Zeroed clear kind size
-  where
-    clear pointer = pointer <$ unsafeWithForeignPtr pointer (\address -> fillBytes address 0 size)
+callocKindAlignedForeignPtrBytes = allocateExact . zeroed . wishFor Exact
 {-# INLINE callocKindAlignedForeignPtrBytes #-}
-
-allocate :: Contents -> (ForeignPtr a -> IO (ForeignPtr a)) -> Kind -> Int -> Int -> IO (ForeignPtr a)
-allocate contents afterBump kind size align = case kind of
-  Aligned -> bump size align afterBump (allocateCollected contents Aligned size align)
-  _ -> allocateCollected contents kind size align
-{-# INLINE allocate #-}
 
 -- | O(1). Lends uninitialised memory to an action, and frees it when the action ends in any way.
 --
@@ -72,5 +63,5 @@ allocate contents afterBump kind size align = case kind of
 -- >>> allocaKindAlignedBytes Locked 8 8 $ \p -> poke p (42 :: Word64) >> peek p
 -- 42
 allocaKindAlignedBytes :: Kind -> Int -> Int -> (Ptr a -> IO b) -> IO b
-allocaKindAlignedBytes kind size align = bracket (allocateScoped kind size align) freeScoped
+allocaKindAlignedBytes = withScoped . wishFor Exact
 {-# INLINE allocaKindAlignedBytes #-}

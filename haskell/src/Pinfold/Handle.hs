@@ -1,7 +1,3 @@
-{-# LANGUAGE BangPatterns #-}
--- See 'Pinfold.Internal.Lifetime.withRoot'.
-{-# OPTIONS_GHC -O2 #-}
-
 -- | Passing buffers between Haskell and C, so that either side may outlive the other.
 --
 -- A @'Ptr' 'Buffer'@ is C's @pinfold_buffer *@.
@@ -25,14 +21,16 @@ module Pinfold.Handle
   ) where
 
 import Control.Exception (bracket, finally, mask_)
-import Foreign.C.Types (CInt (..))
-import Foreign.ForeignPtr (ForeignPtr, withForeignPtr)
-import Foreign.StablePtr (StablePtr)
+import Foreign.ForeignPtr (withForeignPtr)
+import Foreign.StablePtr (StablePtr, newStablePtr)
+import GHC.ForeignPtr (ForeignPtr (..))
 import GHC.Ptr (Ptr (..))
+import Pinfold.Internal.Allocate (collectedWith)
 import Pinfold.Internal.Error
-import Pinfold.Internal.Key
+import Pinfold.Internal.Group (CGroup, admit)
 import Pinfold.Internal.Kind
-import Pinfold.Internal.Lifetime
+import Pinfold.Internal.Request
+import Pinfold.Internal.Startup (start)
 
 -- | What a handle points to.
 data Buffer
@@ -41,10 +39,14 @@ data Buffer
 withHandle :: ForeignPtr a -> Int -> (Ptr Buffer -> IO b) -> IO b
 withHandle pointer size = bracket (toHandle pointer size) releaseHandle
 
--- | O(1). A handle on so many bytes, which stay valid until it is released, even after the
--- Haskell runtime has shut down. Throws 'NotFound' unless the memory is pinfold's or is wrapped.
+-- | O(1). A handle on so many bytes of any pointer, which stay valid until it is released.
+--
+-- For a buffer with exact bounds the size is checked, and the handle outlasts the Haskell runtime.
+-- For any other pointer the size is trusted, and the handle keeps the pointer itself alive.
 toHandle :: ForeignPtr a -> Int -> IO (Ptr Buffer)
-toHandle pointer size = withForeignPtr pointer $ \address -> callCore (c_share address size)
+toHandle pointer size = withForeignPtr pointer $ \address -> do
+  start
+  callCore $ \cError -> newStablePtr pointer >>= \root -> c_toHandle root address size cError
 
 -- | O(1). Gives up one count.
 foreign import ccall unsafe "pinfold_buffer_release" releaseHandle :: Ptr Buffer -> IO ()
@@ -52,19 +54,21 @@ foreign import ccall unsafe "pinfold_buffer_release" releaseHandle :: Ptr Buffer
 -- | O(1). A handle's data and its size in bytes. The pointer has a count of its own, which the
 -- collector releases; the caller's count is untouched.
 fromHandle :: Ptr Buffer -> IO (ForeignPtr a, Int)
-fromHandle !handle = do
-  _ <- prepare Aligned
-  (Key key, _) <- callCore $ \ !cError -> watched $ \root name -> c_watchHandle root name handle cError
+fromHandle handle = do
   Ptr address <- c_data handle
   size <- c_size handle
-  pure (keyedPointer key address, size)
+  ForeignPtr _ contents <- collectedWith addCount (Request (wishFor Unshared Aligned) size 1)
+  pure (ForeignPtr address contents, size)
+  where
+    addCount _ group = tryCore $ \cError ->
+      admit group (\core -> c_addHandle core handle cError) (const (pure Nothing)) (pure . Just)
 
 -- | O(1). Like 'fromHandle', and gives up the caller's count, even on failure.
 takeHandle :: Ptr Buffer -> IO (ForeignPtr a, Int)
 takeHandle handle = mask_ (fromHandle handle `finally` releaseHandle handle)
 
-foreign import ccall unsafe "pinfold_buffer_share" c_share :: Ptr a -> Int -> Ptr CError -> IO (Ptr Buffer)
 foreign import ccall unsafe "pinfold_buffer_data" c_data :: Ptr Buffer -> IO (Ptr ())
 foreign import ccall unsafe "pinfold_buffer_size" c_size :: Ptr Buffer -> IO Int
-foreign import ccall unsafe "pinfold_hs_watch_handle"
-  c_watchHandle :: StablePtr Root -> Int -> Ptr Buffer -> Ptr CError -> IO CInt
+foreign import ccall unsafe "pinfold_hs_add_handle" c_addHandle :: Ptr CGroup -> Ptr Buffer -> Ptr CError -> IO Int
+foreign import ccall unsafe "pinfold_hs_to_handle"
+  c_toHandle :: StablePtr (ForeignPtr a) -> Ptr a -> Int -> Ptr CError -> IO (Ptr Buffer)

@@ -5,7 +5,7 @@
 -- capability, and otherwise throw 'Pinfold.PermissionDenied'.
 module Pinfold.Physical (physicalAddress, PhysicalRun (..), withPhysicalLayout) where
 
-import Control.Exception (bracket)
+import Control.Exception (bracket, evaluate)
 import Data.Word (Word64)
 import Foreign.C.Types (CInt (..))
 import Foreign.Marshal.Alloc (alloca)
@@ -33,7 +33,7 @@ data PhysicalRun = PhysicalRun
 -- > withPtr vector $ \data_ -> withPhysicalLayout data_ bytes sendAndWait
 withPhysicalLayout :: Ptr a -> Int -> ([PhysicalRun] -> IO b) -> IO b
 withPhysicalLayout address size action = do
-  _ <- arrayBytes size 1
+  _ <- evaluate (arrayBytes size 1)
   bracket (callCore (c_new address size)) c_free $ \layout -> do
     count <- c_count layout
     runs <- c_runs layout

@@ -90,9 +90,6 @@ withAligned v action
 
 -- | /O(1)/. 'withPtr' for an action that queues work on a CUDA stream. The vector may be dropped at
 -- once: its memory is not reused until that work is done.
---
--- An 'Aligned' vector that 'fromStorable' left in another allocator's memory cannot be kept so, and
--- throws before the action runs; 'G.force' it first.
 withOnStream :: Storable a => Stream -> Vector k n a -> (Ptr a -> IO b) -> IO b
 withOnStream stream = Mutable.withOnStream stream . asMutable
 {-# INLINE withOnStream #-}

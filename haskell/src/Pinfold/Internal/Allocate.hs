@@ -1,67 +1,147 @@
-{-# LANGUAGE BangPatterns #-}
--- See 'Pinfold.Internal.Lifetime.withRoot'.
-{-# OPTIONS_GHC -O2 #-}
+{-# LANGUAGE LambdaCase #-}
+{-# LANGUAGE MagicHash #-}
+{-# LANGUAGE UnboxedTuples #-}
 
--- | Getting a block from the core.
-module Pinfold.Internal.Allocate (Contents (..), allocateCollected, allocateScoped, freeScoped) where
+-- | Buffers that the collector frees. See Note [Lifetimes] in "Pinfold.Internal.Lifetime".
+module Pinfold.Internal.Allocate (allocatePlain, allocateExact, collectedWith) where
 
 import Control.Monad (when)
-import Foreign.ForeignPtr (ForeignPtr)
-import Foreign.Marshal.Utils (fillBytes)
-import Foreign.Ptr (nullPtr)
-import Foreign.StablePtr (StablePtr)
-import GHC.ForeignPtr (unsafeWithForeignPtr)
+import Data.Bits ((.&.))
+import Data.Primitive.ByteArray
+import Foreign.C.Types (CInt (..))
+import Foreign.ForeignPtr.Unsafe (unsafeForeignPtrToPtr)
+import Foreign.Ptr (minusPtr, nullPtr, plusPtr)
+import GHC.Exts (Addr#, Int (..), Int#, State#, unsafeCoerce#)
+import GHC.ForeignPtr (ForeignPtr (..), ForeignPtrContents)
+import GHC.IO (IO (..))
 import GHC.Ptr (Ptr (..))
-import Pinfold.Internal.Chunk
+import Pinfold.Internal.Contents
+import Pinfold.Internal.Cursor
 import Pinfold.Internal.Error
-import Pinfold.Internal.Key
+import Pinfold.Internal.Group
 import Pinfold.Internal.Kind
 import Pinfold.Internal.Lifetime
+import Pinfold.Internal.Pure
 import Pinfold.Internal.Reclaim
+import Pinfold.Internal.Request
+import Pinfold.Internal.Slots
+import Pinfold.Internal.Witness
 
-data Contents = Uninitialised | Zeroed
-  deriving (Eq, Enum)
+-- | 'Aligned' memory from wherever is best. It takes a size and an alignment.
+allocatePlain :: Int -> Int -> IO (ForeignPtr a)
+allocatePlain (I# size) (I# align) = revealPointer (plain# size align)
+{-# INLINE allocatePlain #-}
 
--- | A buffer that the collector frees: the first of a new chunk, or a block of its own.
-allocateCollected :: Contents -> Kind -> Int -> Int -> IO (ForeignPtr a)
-allocateCollected !contents !kind !size !align = do
-  chunk <- prepare kind
-  isShared <- if kind == Aligned then shares chunk size align else pure False
-  if isShared
-    then quickly chunk 1 isChunk (inChunk chunk) $
-      -- When memory is short, the buffer alone may still fit.
-      tryCore (watchedCall c_allocateSafe chunk 1 isChunk) >>= either (const alone) (inChunk chunk)
-    else alone
+-- | A block of the pool to itself.
+allocateExact :: Wish -> Int -> Int -> IO (ForeignPtr a)
+allocateExact (Wish (I# wish)) (I# size) (I# align) = revealPointer (exact# wish size align)
+{-# INLINE allocateExact #-}
+
+-- | An action that gives a pointer with no box. See 'Hidden'.
+type HiddenPointer = State# Hidden -> (# State# Hidden, Addr#, ForeignPtrContents #)
+
+hidePointer :: IO (ForeignPtr a) -> HiddenPointer
+hidePointer action s0 = case hide action s0 of (# s1, ForeignPtr address contents #) -> (# s1, address, contents #)
+{-# INLINE hidePointer #-}
+
+revealPointer :: HiddenPointer -> IO (ForeignPtr a)
+revealPointer action = IO $ \s0 -> case action (unsafeCoerce# s0) of
+  (# s1, address, contents #) -> (# unsafeCoerce# s1, ForeignPtr address contents #)
+{-# INLINE revealPointer #-}
+
+plain# :: Int# -> Int# -> HiddenPointer
+plain# size# align# s = hidePointer quickly s
   where
-    !cKind = toCKind kind
-    !flags = fromEnum contents
-    isChunk = 2
-    watchedCall call !len !alignment !bits !cError = watched $ \root name -> call root name cKind len alignment bits cError
-    {-# INLINE watchedCall #-}
-    quickly len alignment bits found slowly = do
-      made@(_, block) <- watchedCall c_allocate len alignment bits nullPtr
-      if block /= nullPtr then found made else slowly
-    alone = quickly size align flags own $ retrying kind size (tryCore (watchedCall c_allocateSafe size align flags)) >>= own
-    own (Key key, Ptr address) = pure $! keyedPointer key address
-    inChunk chunk (key, block) = do
-      pointer <- startChunk key block chunk size align
-      when (contents == Zeroed) $ unsafeWithForeignPtr pointer $ \address -> fillBytes address 0 size
-      pure pointer
-{-# NOINLINE allocateCollected #-}
+    (size, align) = (I# size#, I# align#)
+    quickly =
+      readSlot cursorLane >>= \case
+        InChunk cursor witness -> cut cursor (pure . inChunk witness)
+        OnHeap cursor -> cut cursor (const (onHeap size align))
+        _ -> slowly
+    cut cursor found = advance cursor size align >>= \address -> if address == nullPtr then slowly else found address
+    {-# INLINE cut #-}
+    slowly = allocateSlowly (wishFor Plain Aligned) size align
+{-# NOINLINE plain# #-}
 
--- | A block for 'freeScoped' to free. Call it with exceptions masked.
-allocateScoped :: Kind -> Int -> Int -> IO (Ptr a)
-allocateScoped kind size align = do
-  block <- c_allocate noRoot 0 (toCKind kind) size align 0 nullPtr
-  if block /= nullPtr
-    then pure block
-    else retrying kind size (tryCore (c_allocateSafe noRoot 0 (toCKind kind) size align 0))
-{-# INLINE allocateScoped #-}
+exact# :: Int# -> Int# -> Int# -> HiddenPointer
+exact# wish# size# align# s = hidePointer quickly s
+  where
+    (wish, size, align) = (Wish (I# wish#), I# size#, I# align#)
+    -- This is the lane of the kind's small buffers. Its group refuses any other.
+    quickly =
+      readSlot (Lane (kindNumber wish)) >>= \case
+        InGroup group -> admit group (\core -> c_add core wish size align) (const slowly) pure
+        _ -> slowly
+    slowly = allocateSlowly wish size align
+{-# NOINLINE exact# #-}
 
--- | Root, name, kind, size, alignment, flags, error.
-type Allocate a = StablePtr Root -> Int -> CKind -> Int -> Int -> Int -> Ptr CError -> IO (Ptr a)
+{- HLINT ignore plain# "Eta reduce" -}
+{- HLINT ignore exact# "Eta reduce" -}
 
--- With no place for an error, the call gives null where it would have to wait.
-foreign import ccall unsafe "pinfold_hs_allocate" c_allocate :: Allocate a
-foreign import ccall safe "pinfold_hs_allocate" c_allocateSafe :: Allocate a
-foreign import ccall unsafe "pinfold_hs_free" freeScoped :: Ptr a -> IO ()
+inChunk :: Witness -> Ptr a -> ForeignPtr a
+inChunk (Witness array) (Ptr address) = ForeignPtr address (contentsKeepingArray array)
+{-# INLINE inChunk #-}
+
+-- | GHC aligns an array by padding it within a block, which suits only small alignments.
+onHeap :: Int -> Int -> IO (ForeignPtr a)
+onHeap size align = do
+  bytes@(MutableByteArray array) <-
+    if align <= 512 then newAlignedPinnedByteArray size align else newPinnedByteArray (size + align)
+  case nullPtr `plusPtr` ((mutableByteArrayContents bytes `minusPtr` nullPtr + align - 1) .&. negate align) of
+    Ptr address -> pure (ForeignPtr address (contentsKeepingArray array))
+{-# INLINE onHeap #-}
+
+allocateSlowly :: Wish -> Int -> Int -> IO (ForeignPtr a)
+allocateSlowly wish size align = collectedWith addBlock (Request wish size align)
+{-# NOINLINE allocateSlowly #-}
+
+-- | Adds a member to a group, or gives nothing if that has no room.
+type Add a = Request -> Group -> IO (Either PinfoldError (Maybe (ForeignPtr a)))
+
+addBlock :: Add a
+addBlock request group = admit group (\core -> calling (c_add core) request) refused (pure . Right . Just)
+  where
+    refused 0 = pure (Right Nothing)
+    refused _ = tryCore $ \cError ->
+      admit group (\core -> calling (c_addWaiting core) request cError) (const (pure Nothing)) (pure . Just)
+
+-- | A member of this capability's open group, or of wherever the core then places it.
+collectedWith :: Add a -> Request -> IO (ForeignPtr a)
+collectedWith add request = retrying request $ do
+  lane <- calling c_lane request
+  readSlot lane >>= \case
+    InGroup group -> add request group >>= orElse (placeAnew add lane request)
+    _ -> placeAnew add lane request
+
+orElse :: IO (Either PinfoldError a) -> Either PinfoldError (Maybe a) -> IO (Either PinfoldError a)
+orElse again = either (pure . Left) (maybe again (pure . Right))
+
+placeAnew :: Add a -> Lane -> Request -> IO (Either PinfoldError (ForeignPtr a))
+placeAnew add lane request@(Request wish size align) =
+  placementFor request >>= \case
+    Refused -> explain
+    Heap bytes -> do
+      newCursor (nullPtr `plusPtr` bytes) bytes >>= writeSlot cursorLane . OnHeap
+      Right <$> onHeap size align
+    NewGroup advice -> inNewGroup advice $ \group -> do
+      outcome <- add request group
+      when (takesMore advice) (writeSlot lane (InGroup group))
+      orElse again outcome
+    Chunk bytes advice -> inNewGroup advice $ \group ->
+      add request group >>= \case
+        Right (Just block) -> do
+          cursor <- newCursor (unsafeForeignPtrToPtr block) bytes
+          address <- advance cursor size align
+          writeSlot cursorLane (InChunk cursor (groupWitness group))
+          if address == nullPtr then again else pure (Right (inChunk (groupWitness group) address))
+        -- When memory is short, the buffer alone may still fit.
+        _ -> placeAnew add lane (Request (withoutChunk wish) size align)
+  where
+    again = placeAnew add lane request
+    inNewGroup advice use = openGroup request advice >>= either (\isOutdated -> if isOutdated then again else explain) use
+    explain = tryCore (c_explain size align) >>= either (pure . Left) (const again)
+
+foreign import ccall unsafe "pinfold_hs_lane" c_lane :: Wish -> Int -> Int -> IO Lane
+foreign import ccall unsafe "pinfold_hs_explain" c_explain :: Int -> Int -> Ptr CError -> IO CInt
+foreign import ccall unsafe "pinfold_hs_add" c_add :: Ptr CGroup -> Wish -> Int -> Int -> IO Int
+foreign import ccall safe "pinfold_hs_add_waiting" c_addWaiting :: Ptr CGroup -> Wish -> Int -> Int -> Ptr CError -> IO Int

@@ -18,6 +18,8 @@ import GHC.Foreign (peekCString)
 import GHC.IO.Encoding.Failure (CodingFailureMode (..))
 import GHC.IO.Encoding.UTF8 (mkUTF8)
 import Pinfold.Internal.Layout
+import Pinfold.Internal.Pure (uninterrupted)
+import System.IO.Unsafe (unsafeDupablePerformIO)
 
 -- | Why a call failed: C's @pinfold_status@, without success.
 data Status
@@ -69,10 +71,10 @@ instance Exception PinfoldError
 -- | @pinfold_error@.
 data CError
 
--- | Runs a call that takes a @pinfold_error *@.
+-- | Runs a call that takes a @pinfold_error *@. A thunk may make it, even if the import is @safe@.
 tryCore :: (Ptr CError -> IO a) -> IO (Either PinfoldError a)
 tryCore call = allocaBytesAligned errorBytes 8 $ \cError -> do
-  result <- call cError
+  result <- uninterrupted (call cError)
   status <- peekByteOff cError errorStatusAt :: IO CInt
   if status == 0
     then pure (Right result)
@@ -85,15 +87,16 @@ callCore :: (Ptr CError -> IO a) -> IO a
 callCore call = tryCore call >>= either throwIO pure
 
 -- | The bytes in so many elements of this size. Throws for a negative length or an overflow.
-arrayBytes :: Int -> Int -> IO Int
+-- It is pure so that it does not make its caller lazy: see "Pinfold.Internal.Pure".
+arrayBytes :: Int -> Int -> Int
 arrayBytes count each
-  | (fromIntegral (count .|. each) :: Word) < 2147483648 = pure $! count * each
-  | otherwise = checkArray count each >> (pure $! count * each)
+  | (fromIntegral (count .|. each) :: Word) < 2147483648 = count * each
+  | otherwise = checkedBytes count each
 {-# INLINE arrayBytes #-}
 
-checkArray :: Int -> Int -> IO CInt
-checkArray count each = callCore (c_checkArray count each)
-{-# NOINLINE checkArray #-}
+checkedBytes :: Int -> Int -> Int
+checkedBytes count each = unsafeDupablePerformIO (count * each <$ callCore (c_checkArray count each))
+{-# NOINLINE checkedBytes #-}
 
 foreign import ccall unsafe "pinfold_hs_check_array"
   c_checkArray :: Int -> Int -> Ptr CError -> IO CInt

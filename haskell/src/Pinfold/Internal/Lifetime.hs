@@ -1,197 +1,125 @@
-{-# LANGUAGE LambdaCase #-}
--- Two pairs of steps below must have no allocation between them, which takes the optimiser.
-{-# OPTIONS_GHC -O2 #-}
+-- | Frees memory when Haskell can no longer reach it.
+module Pinfold.Internal.Lifetime (Placement (..), placementFor, openGroup, takesMore, catchUp) where
 
--- | Frees a block when Haskell can no longer reach it.
-module Pinfold.Internal.Lifetime (Root, noRoot, watched, prepare, catchUp) where
-
-import Control.Concurrent (forkIO, threadDelay, yield)
-import Control.Exception (evaluate, throwIO)
-import Control.Monad (unless, void, when)
-import Data.Bits (shiftR, (.&.))
-import Data.IORef (IORef, atomicWriteIORef, newIORef, readIORef)
-import Data.Word (Word32)
+import Control.Concurrent (forkIO, threadDelay)
+import Control.Monad (void, when)
+import Data.Bits (unsafeShiftR, (.&.))
+import Data.Foldable (for_)
 import Foreign.C.Types (CBool (..))
-import Foreign.Marshal.Array (allocaArray)
-import Foreign.Ptr (Ptr, nullPtr)
-import Foreign.StablePtr (StablePtr, castPtrToStablePtr, deRefStablePtr, newStablePtr)
-import Foreign.Storable (peekElemOff)
-import Pinfold.Internal.Chunk (dropChunks, dropOwnChunk)
-import Pinfold.Internal.Error
-import Pinfold.Internal.Key
-import Pinfold.Internal.Kind
+import Foreign.Ptr (nullPtr, plusPtr)
+import Foreign.StablePtr (StablePtr, castPtrToStablePtr)
+import Pinfold.Internal.Group
+import Pinfold.Internal.Request
+import Pinfold.Internal.Slots
+import Pinfold.Internal.Startup (start)
+import Pinfold.Internal.Witness
 import System.IO.Error (tryIOError)
-import System.IO.Unsafe (unsafePerformIO)
-import System.Mem (performMajorGC, performMinorGC)
-import System.Mem.StableName (hashStableName)
-import System.Mem.Weak (Weak, deRefWeak)
 
 {- Note [Lifetimes]
 ~~~~~~~~~~~~~~~~~~~
-Each block has a key that all pointers into it keep alive. A weak pointer to the key cannot say
-when to free the block: it dies even when another object's finalizer can still reach the key, and
-keep it. The runtime clears a stable name's entry only after it has marked from finalizers. So the
-key points to a named witness, and the core (src/ghc) frees the block when that entry is null.
+A finalizer cannot say when to free a buffer: it runs even when another object's finalizer can still
+reach the buffer and keep it, and it waits behind every other finalizer. The runtime clears a stable
+name's entry only when nothing at all can reach its object. So each pointer keeps a named object
+alive, its *witness*, and the core (src/ghc) frees the witness's *group* of blocks when it finds
+that entry null.
 
-Every collection scans the whole name table, so names must be few. A block's life has three stages.
+A name costs as much as many small buffers, and every collection goes through all names. So only a
+large buffer is alone in its group. The others are in one of these:
 
-  young    It has a name, and a plain weak pointer to its key. Most blocks die here.
-  tenured  After two collections the name is dropped, and the key gets a finalizer.
-  dying    The finalizer gives the key a new witness, whose name alone may free the block. When
-           many keys die together, a batch of them shares one.
+  a chunk          One block, which a cursor cuts into plain buffers.
+  a shared group   Blocks with exact bounds, whose pointers keep the witness directly.
+  a tracked group  The same, but each member's pointers keep a *key*, which keeps the witness, and
+                   the group has a weak pointer to each key. When some keys have died, the live
+                   members move to another group, and the old witness dies with the rest.
 
-Witnesses are always fresh, because under the non-moving collector the name of a promoted object
-can die too soon. Before GHC 9.6 that collector keeps a promoted weak pointer's key alive for ever,
-so there a block has no weak pointer, and keeps its first name.
+One live buffer keeps a whole chunk or shared group, so the core gives those a budget. Past it, plain
+buffers go to GHC's own heap and the others to tracked groups. A weak pointer only ever decides
+whether a member moves, so one that dies too soon frees nothing.
 
 Another capability's makeStableName may be reallocating the table while the core reads it. The core
 copies it with a call that cannot fault. We then make a name ourselves, which waits for the table's
 lock, and the core trusts its copy only if the table has not moved.
 
-No step here needs a lock or a mask. Each foreign call takes the core from one sound state to the
-next, so a thread may be killed, or abandoned by unsafeDupablePerformIO or STM, between any two.
+No step relies on where the compiler puts heap checks. Each foreign call takes the core from one
+sound state to the next, so a thread may be killed, or abandoned by unsafeDupablePerformIO or STM,
+between any two.
 -}
 
--- | What the core keeps alive for a name: the name itself, and for a young block the way to its key.
-data Root = Root !Name !(Maybe (Weak Key))
+-- | Where the core wants a buffer.
+data Placement
+  = -- | On GHC's heap, with so many bytes of its like after it.
+    Heap !Int
+  | -- | In a new chunk of so many bytes.
+    Chunk !Int !Advice
+  | NewGroup !Advice
+  | -- | Nowhere: the request is invalid, or needs names that cannot be used.
+    Refused
 
-noRoot :: StablePtr Root
-noRoot = castPtrToStablePtr nullPtr
+-- | @encode@ in @src/ghc/exports.rs@: a number in the low four bits, and its argument above.
+newtype Advice = Advice Int
 
--- | Makes a key, and has a foreign call tie it to a block. The call takes over the root.
-watched :: (StablePtr Root -> Int -> IO a) -> IO (Key, a)
-watched tie = do
-  (witness, name) <- newWitness
-  key <- newKey witness
-  weak <- if c_finalizesOldKeys /= 0 then Just <$> weakKey key else pure Nothing
-  result <- withRoot (Root name weak) tie
-  pure (key, result)
-{-# INLINE watched #-}
-
--- | Nothing is allocated between making the stable pointer and the call, so it cannot leak.
-withRoot :: Root -> (StablePtr Root -> Int -> IO a) -> IO a
-withRoot root@(Root name _) call = do
-  number <- evaluate (hashStableName name)
-  pointer <- newStablePtr root
-  call pointer number
-{-# INLINE withRoot #-}
-
--- | Before an allocation: frees what has died, collects if it is time, and gives the chunk size.
-prepare :: Kind -> IO Int
-prepare kind = follow (toCKind kind) 1
+-- | Frees what has died, collects if it is time, and says where the buffer goes.
+placementFor :: Request -> IO Placement
+placementFor request = follow $ \hasRead -> myCapability >>= \own -> calling c_advise request own hasRead
 
 -- | Frees what has died, without collecting.
 catchUp :: IO ()
-catchUp = void (follow noKind 0)
+catchUp = void (follow c_adviseIdle)
 
-noKind :: CKind
-noKind = maxBound
-
--- | Does as the core advises, until it says to go ahead.
-follow :: CKind -> CBool -> IO Int
-follow kind mayCollect = do
-  none <- evaluate started
-  advice <- c_advise kind mayCollect
-  let argument = advice `shiftR` 3
-      again step = step >> follow kind mayCollect
-  case advice .&. 7 of
-    0 -> pure argument
-    1 -> again (newWitness >> c_sweep (fromIntegral argument))
-    2 -> again (tenure none)
-    3 -> again (collect performMinorGC)
-    4 -> again (collect performMajorGC)
-    5 -> again (afterNextCollection janitor >> c_janitorArmed argument)
-    _ -> throwIO (PinfoldError Unsupported unreadable)
+-- | Does as the core advises, until it has no more chores.
+follow :: (CBool -> IO Advice) -> IO Placement
+follow ask = start >> go 0
   where
-    collect gc = dropOwnChunk >> gc >> yield
-    unreadable =
-      "cannot read GHC's stable name table: with more than one capability that takes "
-        ++ "process_vm_readv, which this process may not call; permit it, or run with +RTS -N1"
+    go hasRead = do
+      advice@(Advice word) <- ask hasRead
+      let argument = word `unsafeShiftR` 4
+      case word .&. 15 of
+        0 -> pure (Heap argument)
+        1 -> pure (Chunk argument advice)
+        number
+          | number <= 4 -> pure (NewGroup advice)
+          | number <= 6 -> pure Refused
+        7 -> dropSlots >> go 1
+        8 -> makeAName >> c_confirm argument >> go hasRead
+        9 -> review argument False >> go hasRead
+        10 -> review argument True >> go hasRead
+        11 -> dropSlots >> makeAName >> go 0
+        _ -> afterNextCollection janitor >> c_janitorArmed argument >> go hasRead
+{-# INLINE follow #-}
 
--- | Trades the next survivor's name for a finalizer.
-tenure :: StablePtr Root -> IO ()
-tenure none = do
-  -- A collection between these two could let another capability free the root.
-  Root name weak <- c_offer none >>= deRefStablePtr
-  let number = hashStableName name
-  traverse deRefWeak weak >>= \case
-    Nothing -> pure ()
-    Just Nothing -> c_settle number 0
-    Just (Just key) -> do
-      (token, bytes) <- allocaArray 2 $ \item -> do
-        c_offeredItem number item
-        (,) <$> peekElemOff item 0 <*> peekElemOff item 1
-      onDeath key (adopt key token bytes)
-      c_settle number 1
-      touch key
-  -- Or its number could be given to another.
-  touch name
-
--- | A tenured key's finalizer.
-adopt :: Key -> Int -> Int -> IO ()
-adopt key token bytes = do
-  batch <- readIORef newestBatch >>= maybe (pure Nothing) deRefWeak
-  joined <- maybe (pure False) (\(witness, name) -> under witness (c_adopt noRoot (hashStableName name))) batch
-  touch batch
-  unless joined $ do
-    fresh@(witness, name) <- newWitness
-    adopted <- under witness (\t b -> withRoot (Root name Nothing) (\root number -> c_adopt root number t b))
-    if adopted
-      then weakWitness witness fresh >>= atomicWriteIORef newestBatch . Just
-      else onDeath key (adopt key token bytes)
-  -- For the janitor's sake.
-  catchUp
+-- | Opens the group that the core advised. Gives @Left True@ if that advice no longer holds, and
+-- @Left False@ if there is no memory for its records.
+openGroup :: Request -> Advice -> IO (Either Bool Group)
+openGroup request advice@(Advice word) = do
+  own <- myCapability
+  either (Left . (== 1)) Right <$> newGroup isTracked (\root name -> calling (c_newGroup root name advice) request own)
   where
-    under witness call = do
-      setWitness key witness
-      answer <- call token bytes
-      (answer /= 0) <$ touch key
+    isTracked = word .&. 15 == 3
 
-newestBatch :: IORef (Maybe (Weak (Witness, Name)))
-newestBatch = unsafePerformIO (newIORef Nothing)
-{-# NOINLINE newestBatch #-}
+-- | Whether the group that the core advised is for more than one buffer.
+takesMore :: Advice -> Bool
+takesMore (Advice word) = word .&. 15 /= 4
 
--- | Frees dead blocks for a program that has stopped allocating. It runs only after a collection,
--- and only while blocks have names, so it does not keep an idle program awake.
+-- | An old group gets a finalizer, so that a program that has stopped allocating still frees it.
+review :: Int -> Bool -> IO ()
+review root isNewlyOld = do
+  found <- rootedGroup (castPtrToStablePtr (nullPtr `plusPtr` root))
+  for_ found $ \group -> regroup group >> when isNewlyOld (onDeath (groupWitness group) catchUp)
+
+-- | Frees young groups for a program that has stopped allocating. It runs only after a collection,
+-- and only while there are such groups, so it does not keep an idle program awake.
 janitor :: IO ()
 janitor = void . forkIO $ do
   -- The runtime's timer fails while it shuts down.
   _ <- tryIOError (threadDelay 100000)
-  dropChunks
+  dropSlots
   c_janitorWoke
-  void (follow noKind 1)
+  catchUp
 
--- | Connects the core to the runtime, and checks that names behave as Note [Lifetimes] says.
--- The value is the root that stands for no survivor.
-started :: StablePtr Root
-started = unsafePerformIO $ do
-  c_connect
-  check (8 :: Int)
-  (_, name) <- newWitness
-  newStablePtr (Root name Nothing)
-  where
-    -- Other threads' collections can promote the witness and spoil a try.
-    check triesLeft = do
-      (witness, name) <- newWitness
-      before <- c_isDead (hashStableName name)
-      touch witness
-      performMinorGC
-      after <- c_isDead (hashStableName name)
-      touch name
-      -- A table that cannot be read has a message of its own.
-      when ((before, after) /= (0, 1) && (before, after) /= (-1, -1)) $
-        if triesLeft > 0 then check (triesLeft - 1) else throwIO (PinfoldError Unsupported unlike)
-    unlike = "this GHC's stable name table does not behave as pinfold needs; use GHC 9.0 to 9.6"
-{-# NOINLINE started #-}
-
-foreign import ccall unsafe "pinfold_hs_connect" c_connect :: IO ()
-foreign import ccall unsafe "pinfold_hs_is_dead" c_isDead :: Int -> IO Int
-foreign import ccall unsafe "pinfold_hs_advise" c_advise :: CKind -> CBool -> IO Int
-foreign import ccall unsafe "pinfold_hs_sweep" c_sweep :: Word32 -> IO ()
+foreign import ccall unsafe "pinfold_hs_advise" c_advise :: Wish -> Int -> Int -> Int -> CBool -> IO Advice
+foreign import ccall unsafe "pinfold_hs_advise_idle" c_adviseIdle :: CBool -> IO Advice
+foreign import ccall unsafe "pinfold_hs_confirm" c_confirm :: Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_janitor_armed" c_janitorArmed :: Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_janitor_woke" c_janitorWoke :: IO ()
-foreign import ccall unsafe "pinfold_hs_offer" c_offer :: StablePtr Root -> IO (StablePtr Root)
-foreign import ccall unsafe "pinfold_hs_offered_item" c_offeredItem :: Int -> Ptr Int -> IO ()
-foreign import ccall unsafe "pinfold_hs_settle" c_settle :: Int -> CBool -> IO ()
-foreign import ccall unsafe "pinfold_hs_adopt" c_adopt :: StablePtr Root -> Int -> Int -> Int -> IO CBool
-foreign import ccall unsafe "pinfold_hs_finalizes_old_keys" c_finalizesOldKeys :: CBool
+foreign import ccall unsafe "pinfold_hs_new_group"
+  c_newGroup :: StablePtr Root -> Int -> Advice -> Wish -> Int -> Int -> Int -> IO Int

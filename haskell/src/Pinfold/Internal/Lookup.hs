@@ -15,7 +15,7 @@ import Pinfold.Internal.Layout
 data Origin
   = -- | It was allocated here.
     Pool Kind
-  | -- | It is a block of 'Aligned' memory that small buffers share.
+  | -- | Never given: no lookup finds a small buffer that may share memory.
     Chunk
   | -- | It is foreign memory that a handle wraps.
     Wrapped

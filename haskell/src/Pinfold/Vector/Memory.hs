@@ -9,21 +9,25 @@ module Pinfold.Vector.Memory
   ( KnownKind (..)
   , allocateWith
   , allocate
+  , withRoom
   , isAligned
   , isSuitable
   ) where
 
+import Control.Monad ((>=>))
 import Data.Bits ((.&.))
 import Data.Proxy (Proxy (..))
 import qualified Data.Vector.Storable.Mutable as SM
-import Foreign.ForeignPtr (ForeignPtr)
+import Foreign.ForeignPtr (ForeignPtr, newForeignPtr_)
 import Foreign.Ptr (Ptr, minusPtr, nullPtr)
 import Foreign.Storable (Storable (alignment, sizeOf))
 import GHC.TypeLits (KnownNat, natVal)
 
 import Pinfold (Kind (..))
-import Pinfold.ForeignPtr (isOfKind, mallocKindAlignedForeignPtrBytes)
+import Pinfold.ForeignPtr (isOfKind, mallocKindAlignedForeignPtrBytes, mallocPlainAlignedForeignPtrBytes)
 import Pinfold.Internal.Error (arrayBytes)
+import Pinfold.Internal.Request (Need (Exact), Wish, wishFor)
+import Pinfold.Internal.Scoped (withScoped)
 
 -- | The kinds of memory, as types. Code that is polymorphic in the kind asks for this, as code that
 -- is polymorphic in the alignment asks for 'KnownNat'.
@@ -39,16 +43,30 @@ instance KnownKind 'Contiguous where kindVal _ = Contiguous
 -- | Room for elements, from a function that takes a size and an alignment.
 allocateWith ::
   forall a s. Storable a => (Int -> Int -> IO (ForeignPtr a)) -> Int -> Int -> IO (SM.MVector s a)
-allocateWith allocator count wanted = do
-  bytes <- arrayBytes count (sizeOf (undefined :: a))
-  SM.MVector count <$> allocator bytes (elementAlignment @a wanted)
+allocateWith allocator count wanted =
+  SM.MVector count <$> allocator (bytesIn @a count) (elementAlignment @a wanted)
 {-# INLINE allocateWith #-}
 
 -- | Uninitialised room for elements.
 allocate :: forall k n a s. (KnownKind k, KnownNat n, Storable a) => Int -> IO (SM.MVector s a)
-allocate count =
-  allocateWith (mallocKindAlignedForeignPtrBytes (kindVal (Proxy @k))) count (alignmentVal @n)
+allocate count = allocateWith allocator count (alignmentVal @n)
+  where
+    allocator = case kindVal (Proxy @k) of
+      Aligned -> mallocPlainAlignedForeignPtrBytes
+      kind -> mallocKindAlignedForeignPtrBytes kind
 {-# INLINE allocate #-}
+
+-- | Lends room for elements, changing the wish for it as given, and frees it afterwards.
+withRoom ::
+  forall k n a b. (KnownKind k, KnownNat n, Storable a) => (Wish -> Wish) -> Int -> (SM.IOVector a -> IO b) -> IO b
+withRoom change count action =
+  withScoped (change (wishFor Exact (kindVal (Proxy @k)))) (bytesIn @a count) (elementAlignment @a (alignmentVal @n)) $
+    newForeignPtr_ >=> action . SM.MVector count
+{-# INLINE withRoom #-}
+
+bytesIn :: forall a. Storable a => Int -> Int
+bytesIn count = arrayBytes count (sizeOf (undefined :: a))
+{-# INLINE bytesIn #-}
 
 -- | No address suits a bad alignment, so callers go on to allocate, which reports it.
 isAligned :: forall n a. (KnownNat n, Storable a) => Ptr a -> Bool

@@ -20,6 +20,10 @@ module Pinfold.Vector.Mutable
   , KnownKind (..)
   , KnownNat
 
+    -- * Freed at once
+  , withNew
+  , withUnsafeNew
+
     -- * Pointers
   , withPtr
   , withAligned
@@ -51,6 +55,7 @@ import System.IO.Unsafe (unsafeDupablePerformIO)
 import Pinfold (Kind (..))
 import Pinfold.Cuda (Stream (..), withForeignPtrOnStream)
 import Pinfold.ForeignPtr (callocKindAlignedForeignPtrBytes)
+import Pinfold.Internal.Request (zeroed)
 import Pinfold.Vector.Memory
 import Pinfold.Vector.Type (MVector (..))
 
@@ -65,6 +70,23 @@ import Pinfold.Vector.Type (MVector (..))
 type IOVector k n = MVector k n RealWorld
 
 type STVector k n s = MVector k n s
+
+-- | /O(n)/. Lends a zeroed vector of this length, and frees it when the action ends in any way. Under
+-- a tight limit, that saves the collections that it would take to find the vector dead.
+--
+-- As with 'Foreign.Marshal.Alloc.alloca', nothing that shares its memory may be used afterwards: no
+-- slice, and no result of @unsafeFreeze@. Work on a stream is safe if 'withOnStream' queued it.
+--
+-- >>> withNew 3 (\v -> M.write v 1 7 >> G.freeze v) :: IO (V.Vector 'Locked 64 Int)
+-- [0,7,0]
+withNew :: forall k n a b. (KnownKind k, KnownNat n, Storable a) => Int -> (IOVector k n a -> IO b) -> IO b
+withNew count action = withRoom @k @n zeroed count (action . MVector)
+{-# INLINE withNew #-}
+
+-- | /O(1)/. 'withNew' with uninitialised elements.
+withUnsafeNew :: forall k n a b. (KnownKind k, KnownNat n, Storable a) => Int -> (IOVector k n a -> IO b) -> IO b
+withUnsafeNew count action = withRoom @k @n id count (action . MVector)
+{-# INLINE withUnsafeNew #-}
 
 -- | /O(1)/. Lends the address of the first element. A slice has element alignment only.
 withPtr :: IOVector k n a -> (Ptr a -> IO b) -> IO b
@@ -123,7 +145,7 @@ viewStorable v@(SM.MVector _ memory)
 {-# INLINE viewStorable #-}
 
 -- | A zeroed Storable vector of the given kind, length and alignment, for when those are known only
--- at run time.
+-- at run time. It has exact bounds at any size.
 --
 -- >>> S.freeze =<< newStorable Aligned 3 4096 :: IO (S.Vector Float)
 -- [0.0,0.0,0.0]

@@ -1,4 +1,6 @@
+{-# LANGUAGE MagicHash #-}
 {-# LANGUAGE ScopedTypeVariables #-}
+{-# LANGUAGE UnboxedTuples #-}
 
 -- | Calls into the Rust kernels.
 module Pinfold.Vector.Kernels.Call
@@ -9,7 +11,7 @@ module Pinfold.Vector.Kernels.Call
   , total
   ) where
 
-import Control.Exception (throwIO)
+import Control.Exception (throw)
 import Control.Monad (void, when)
 import Data.Bits (finiteBitSize, unsafeShiftR, (.&.))
 import Data.Vector.Storable.Mutable (MVector (..))
@@ -17,9 +19,11 @@ import Data.Word (Word32, Word64)
 import Foreign.C.Types (CBool (..))
 import Foreign.Ptr (Ptr)
 import Foreign.Storable (sizeOf)
+import GHC.Exts (State#)
 import GHC.ForeignPtr (unsafeWithForeignPtr)
 
 import Pinfold (PinfoldError (..), Status (OutOfMemory))
+import Pinfold.Internal.Pure
 import Pinfold.Vector.Kernels.Element (Element (..))
 
 -- | src/kernels/operations.rs has the same list in the same order.
@@ -40,7 +44,7 @@ writeApart operation factor out@(MVector count _) x y z =
 writeInPlace :: Element a => Call s a ()
 writeInPlace operation factor out@(MVector a _) x@(MVector b _) y@(MVector c _) z@(MVector d _) = do
   done <- call inPlaceUnsafe inPlaceSafe (shortest (shortest a b) (shortest c d)) operation factor out x y z
-  when (done == 0) (throwIO noRoomToStage)
+  when (done == 0) (throw noRoomToStage)
 {-# INLINE writeInPlace #-}
 
 noRoomToStage :: PinfoldError
@@ -64,13 +68,17 @@ call quick patient count operation factor out x y z =
   with out $ \o -> with x $ \p -> with y $ \q -> with z $ \r ->
     if bytes < longCallBytes
       then quick o p q r bytes factor (code operation) element
-      else patient o p q r bytes factor (code operation) element
+      else reveal (patiently (patient o p q r bytes factor (code operation) element))
   where
     bytes = count * sizeOf (undefined :: a)
     element = code (elementType (undefined :: a))
     -- Right only because a kernel always returns.
     with (MVector _ memory) = unsafeWithForeignPtr memory
 {-# INLINE call #-}
+
+patiently :: IO r -> State# Hidden -> (# State# Hidden, r #)
+patiently safeCall = hide (uninterrupted safeCall)
+{-# NOINLINE patiently #-}
 
 -- | From this size a call is @safe@, so that other threads can collect meanwhile. A shorter one is
 -- over in tens of microseconds, whereas a @safe@ one may wait a time slice for its capability.

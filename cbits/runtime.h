@@ -1,0 +1,30 @@
+/* What the core may ask of GHC's runtime. src/ghc/runtime.rs is the other side. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct pinfold_hs_clock {
+  uint32_t collections, majors;
+};
+
+struct pinfold_hs_settings {
+  size_t capabilities, enabled_capabilities;
+  size_t nursery_bytes, large_allowance_bytes;
+  double old_factor;
+  bool is_threaded, is_concurrent, weak_pointers_die;
+};
+
+struct pinfold_hs_runtime {
+  struct pinfold_hs_clock (*clock)(void);
+  struct pinfold_hs_settings (*settings)(void);
+  size_t (*old_heap_bytes)(void);
+  void (*make_collection_due)(void);
+  void (*make_next_collection_major)(void);
+  const void *(*name_table)(void);
+  size_t words_per_name;
+  void *(*copy_root)(void *);
+  void (*free_root)(void *);
+};
+
+void pinfold_hs_start(const struct pinfold_hs_runtime *runtime);

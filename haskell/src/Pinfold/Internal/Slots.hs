@@ -1,0 +1,82 @@
+{-# LANGUAGE CPP #-}
+{-# LANGUAGE MagicHash #-}
+{-# LANGUAGE UnboxedTuples #-}
+
+-- | Where each capability puts its next buffers.
+--
+-- The slots are only a cache. A thread may move to another capability at any moment, and a write
+-- may be lost, and either costs no more than a trip to the core.
+module Pinfold.Internal.Slots (Slot (..), Lane (..), cursorLane, readSlot, writeSlot, dropSlots, myCapability) where
+
+{- Only its macros are wanted, not its C comments.
+#include "DerivedConstants.h"
+-}
+
+import Control.Concurrent (getNumCapabilities)
+import Data.IORef (IORef, atomicWriteIORef, newIORef, readIORef)
+import Data.Primitive.SmallArray
+import GHC.Exts
+import GHC.IO (IO (..), unsafePerformIO)
+import Pinfold.Internal.Cursor (Cursor)
+import Pinfold.Internal.Group (Group)
+import Pinfold.Internal.Witness (Witness)
+
+data Slot
+  = Empty
+  | InChunk {-# UNPACK #-} !Cursor {-# UNPACK #-} !Witness
+  | -- | The cursor only counts bytes, so that we ask the core again when it is spent.
+    OnHeap {-# UNPACK #-} !Cursor
+  | InGroup {-# UNPACK #-} !Group
+
+-- | Which of a capability's slots. The core numbers those of groups: see @Wish::lane@.
+newtype Lane = Lane Int
+
+cursorLane :: Lane
+cursorLane = Lane (lanes - 1)
+
+lanes :: Int
+lanes = 12
+
+data Table = Table !Int {-# UNPACK #-} !(SmallMutableArray RealWorld Slot)
+
+table :: IORef Table
+table = unsafePerformIO (newTable 1 >>= newIORef)
+{-# NOINLINE table #-}
+
+newTable :: Int -> IO Table
+newTable capabilities = newSmallArray (capabilities * lanes) Empty >>= \slots -> pure $! Table capabilities slots
+
+readSlot :: Lane -> IO Slot
+readSlot (Lane lane) = do
+  Table capabilities slots <- readIORef table
+  own <- myCapability
+  if own < capabilities then readSmallArray slots (own * lanes + lane) else pure Empty
+{-# INLINE readSlot #-}
+
+writeSlot :: Lane -> Slot -> IO ()
+writeSlot (Lane lane) slot = do
+  Table capabilities slots <- readIORef table
+  own <- myCapability
+  if own < capabilities
+    then writeSmallArray slots (own * lanes + lane) $! slot
+    else emptySlots (own + 1) >> writeSlot (Lane lane) slot
+
+-- | Lets every capability's chunk and groups die with their buffers.
+dropSlots :: IO ()
+dropSlots = readIORef table >>= \(Table capabilities _) -> emptySlots capabilities
+
+emptySlots :: Int -> IO ()
+emptySlots atLeast = getNumCapabilities >>= newTable . max atLeast >>= atomicWriteIORef table
+
+-- | @CurrentTSO->cap->no@, in two loads. 'threadCapability' costs as much as a whole allocation.
+myCapability :: IO Int
+myCapability = IO $ \s0 -> case myThreadId# s0 of
+  -- An array's payload starts one word after its header.
+  (# s1, thread #) -> case readAddrArray# (unsafeCoerce# thread) (unboxed (OFFSET_StgTSO_cap `quot` 8 - 1)) s1 of
+    -- The number has 32 bits, and both platforms are little-endian.
+    (# s2, cap #) -> case readIntOffAddr# (plusAddr# cap (unboxed OFFSET_Capability_no)) 0# s2 of
+      (# s3, word #) -> (# s3, I# (andI# word 0xffffffff#) #)
+{-# INLINE myCapability #-}
+
+unboxed :: Int -> Int#
+unboxed (I# n) = n

@@ -1,0 +1,365 @@
+//! Watches each group's name, and tells Haskell what to do next.
+
+use super::group::{Group, Intake, TOTALS};
+use super::policy::{self, Need, Placement, Request, Snapshot};
+use super::runtime::{Clock, Root, Runtime};
+use super::{loans, memory};
+use crate::error::Error;
+use crate::kind::Kind;
+use crate::sys::brief_lock::BriefLock;
+use crate::sys::heap;
+use std::ptr::NonNull;
+
+pub static COLLECTOR: BriefLock<Option<Collector>> = BriefLock::new(None);
+
+/// What Haskell should do next. It asks again after each but the last three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// There has been a collection: drop the open groups, before a second one promotes them.
+    DropOpenGroups,
+    /// Take the name table's lock once, and then call `confirm` with this number.
+    Confirm(usize),
+    /// Regroup this copy of a root if it is tracked, and give it an alarm if it has just grown old.
+    Review {
+        root: usize,
+        is_newly_old: bool,
+    },
+    /// Drop the open groups, and let the runtime collect.
+    Collect,
+    /// See that somebody asks again after the next collection.
+    ArmJanitor {
+        round: usize,
+    },
+    Place(Placement),
+    /// The name table cannot be used, and the request needs it.
+    Refuse,
+    /// There was no request.
+    Done,
+}
+
+/// A group and its name. Dropping it frees the group's memory.
+pub struct Watch {
+    /// Keeps the name, though not its object.
+    root: Root,
+    name: usize,
+    /// Haskell uses this too, while it holds the name's object.
+    group: NonNull<Group>,
+    capability: usize,
+    /// The collections before it was made or, once it is dead, before that was found.
+    since: u32,
+    is_dead: bool,
+    is_old: bool,
+    has_alarm: bool,
+}
+
+// SAFETY: a group has a lock of its own.
+unsafe impl Send for Watch {}
+
+impl Watch {
+    fn group(&self) -> &Group {
+        // SAFETY: the watch owns it.
+        unsafe { self.group.as_ref() }
+    }
+
+    fn is_tracked(&self) -> bool {
+        matches!(self.group().placement, Placement::Tracked(_))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // SAFETY: the name is dead, so Haskell no longer has the pointer.
+        drop(unsafe { heap::reclaim(self.group) });
+    }
+}
+
+/// A reading of the table that has yet to be trusted.
+#[derive(Clone, Copy)]
+struct Reading {
+    number: usize,
+    clock: Clock,
+    /// `None` if the table was unmapped meanwhile.
+    table: Option<usize>,
+    has_old: bool,
+}
+
+pub struct Collector {
+    pub runtime: &'static Runtime,
+    /// Why the name table cannot be used.
+    pub refusal: Option<Error>,
+    // Each of the four lists has room for all the watches, so moving one cannot fail.
+    young: Vec<Watch>,
+    /// Only a major collection can kill these.
+    old: Vec<Watch>,
+    to_review: Vec<Watch>,
+    /// Each is freed on the capability that made it, into whose caches its memory then goes.
+    dead: Vec<Watch>,
+    /// The time of the last reading that was trusted.
+    swept: Clock,
+    reading: Option<Reading>,
+    readings: usize,
+    kept_bytes: usize,
+    bytes_since_major: usize,
+    /// How many groups with members have died or been dissolved.
+    pub progress: usize,
+    /// How often the janitor has run, and the round for which it was last armed. A plain flag
+    /// would stick if it ran before its arming was reported.
+    janitor_round: usize,
+    armed_round: Option<usize>,
+}
+
+impl Collector {
+    pub fn new(runtime: &'static Runtime) -> Self {
+        Self {
+            runtime,
+            refusal: None,
+            young: Vec::new(),
+            old: Vec::new(),
+            to_review: Vec::new(),
+            dead: Vec::new(),
+            swept: runtime.clock(),
+            reading: None,
+            readings: 0,
+            kept_bytes: 0,
+            bytes_since_major: 0,
+            progress: 0,
+            janitor_round: 0,
+            armed_round: None,
+        }
+    }
+
+    /// The groups that are not known to be dead.
+    pub fn names(&self) -> usize {
+        self.young.len() + self.old.len() + self.to_review.len()
+    }
+
+    /// Of those, the ones that have members.
+    pub fn occupied_groups(&self) -> usize {
+        let all = self.young.iter().chain(&self.to_review).chain(&self.old);
+        all.filter(|watch| watch.group().members() > 0).count()
+    }
+
+    /// A caller that `has_read` is not sent to the table again, or other threads' collections could
+    /// keep it there for ever.
+    pub fn advise(&mut self, request: Option<(Kind, Request)>, has_read: bool) -> Advice {
+        let now = self.runtime.clock();
+        let is_read = now == self.reading.map_or(self.swept, |reading| reading.clock);
+        if !is_read && !has_read && self.refusal.is_none() {
+            self.refusal = self.read_names(now).err();
+            return Advice::DropOpenGroups;
+        }
+        if self.refusal.is_some() {
+            return match request {
+                None => Advice::Done,
+                Some((_, Request { need, .. })) if need != Need::Plain => Advice::Refuse,
+                Some(_) => Advice::Place(policy::HEAP),
+            };
+        }
+        if let Some(reading) = self.reading {
+            return Advice::Confirm(reading.number);
+        }
+        if let Some(advice) = self.next_review() {
+            return advice;
+        }
+        let advice = request.map_or(Advice::Done, |(kind, request)| self.pace(kind, request));
+        let expects_news = match advice {
+            Advice::Collect => return advice,
+            Advice::Place(Placement::Heap(_)) => false,
+            Advice::Place(_) => true,
+            _ => loans::free_returned() || !self.young.is_empty(),
+        };
+        if expects_news && self.armed_round != Some(self.janitor_round) {
+            let round = self.janitor_round;
+            return Advice::ArmJanitor { round };
+        }
+        advice
+    }
+
+    fn pace(&mut self, kind: Kind, request: Request) -> Advice {
+        let now = self.snapshot(kind);
+        if policy::wants_major(&now) {
+            self.runtime.make_next_collection_major();
+        }
+        if policy::wants_minor(&now) {
+            self.runtime.make_collection_due();
+            return Advice::Collect;
+        }
+        let placement = policy::place(request, &now);
+        if let Placement::Heap(bytes) = placement {
+            TOTALS.add_young(kind, policy::is_nursery_sized(request.bytes), bytes);
+        }
+        Advice::Place(placement)
+    }
+
+    pub fn snapshot(&self, kind: Kind) -> Snapshot {
+        let settings = self.runtime.settings();
+        Snapshot {
+            capabilities: settings.enabled_capabilities,
+            nursery_bytes: settings.nursery_bytes,
+            large_allowance_bytes: settings.large_allowance_bytes,
+            old_factor: settings.old_factor,
+            heap_bytes: self.runtime.old_heap_bytes(),
+            can_track: settings.weak_pointers_die,
+            names: self.names(),
+            limit: memory::limit(kind),
+            shared_bytes: TOTALS.shared(kind),
+            young_nursery_bytes: TOTALS.young(kind, true),
+            young_large_bytes: TOTALS.young(kind, false),
+            old_bytes: TOTALS.old(),
+            kept_bytes: self.kept_bytes,
+            bytes_since_major: self.bytes_since_major,
+        }
+    }
+
+    fn read_names(&mut self, clock: Clock) -> Result<(), Error> {
+        let (runtime, settings) = (self.runtime, self.runtime.settings());
+        let table = runtime.table();
+        let has_old = clock.majors != self.swept.majors || settings.is_concurrent;
+        let lists = [&mut self.young, &mut self.to_review, &mut self.old];
+        let mut is_mapped = true;
+        for list in lists.into_iter().take(2 + usize::from(has_old)) {
+            let note = |watch: &mut Watch, is_dead| watch.is_dead = is_dead;
+            is_mapped &= runtime.read_names(table, list, |watch| watch.name, note)?;
+        }
+        self.readings += 1;
+        self.reading = Some(Reading {
+            number: self.readings,
+            clock,
+            table: is_mapped.then_some(table),
+            has_old,
+        });
+        // With one capability, nothing can be moving the table.
+        if settings.capabilities == 1 {
+            self.confirm(self.readings);
+        }
+        Ok(())
+    }
+
+    /// Trusts the reading with this number, if its table is still the table.
+    pub fn confirm(&mut self, number: usize) {
+        if let Some(reading) = self.reading.take_if(|reading| reading.number == number)
+            && reading.table == Some(self.runtime.table())
+        {
+            self.sweep(reading);
+        }
+    }
+
+    fn sweep(&mut self, Reading { clock, has_old, .. }: Reading) {
+        let was_major = clock.majors != self.swept.majors;
+        let has_reviews = self.runtime.settings().weak_pointers_die;
+        self.swept = clock;
+        self.bytes_since_major += TOTALS.take_young();
+
+        let mut dead_old_bytes = 0;
+        let lists = [&mut self.young, &mut self.to_review, &mut self.old];
+        for list in lists.into_iter().take(2 + usize::from(has_old)) {
+            for mut watch in list.extract_if(.., |watch| watch.is_dead) {
+                dead_old_bytes += usize::from(watch.is_old) * watch.group().bytes();
+                watch.group().retire();
+                watch.since = clock.collections;
+                self.progress += usize::from(watch.group().members() > 0);
+                self.dead.push(watch);
+            }
+        }
+        self.kept_bytes = self.kept_bytes.saturating_sub(dead_old_bytes);
+        if was_major {
+            let all = self.young.iter().chain(&self.to_review).chain(&self.old);
+            self.kept_bytes = all.map(|watch| watch.group().bytes()).sum();
+            self.bytes_since_major = 0;
+            let tracked = self.old.extract_if(.., |watch| watch.is_tracked());
+            self.to_review.extend(tracked);
+        }
+
+        // GHC promotes an object at its second collection.
+        let age = |watch: &Watch| clock.collections.wrapping_sub(watch.since) as i32;
+        let is_due = |watch: &mut Watch| age(watch) >= if watch.is_tracked() { 1 } else { 2 };
+        for mut watch in self.young.extract_if(.., is_due) {
+            watch.is_old = age(&watch) >= 2;
+            if watch.is_old {
+                watch.group().grow_old();
+            }
+            match has_reviews {
+                true => self.to_review.push(watch),
+                false => self.old.push(watch),
+            }
+        }
+    }
+
+    fn next_review(&mut self) -> Option<Advice> {
+        let mut watch = self.to_review.pop()?;
+        let advice = Advice::Review {
+            root: watch.root.copy(),
+            is_newly_old: watch.is_old && !watch.has_alarm,
+        };
+        watch.has_alarm = watch.is_old;
+        match watch.is_old {
+            true => self.old.push(watch),
+            false => self.young.push(watch),
+        }
+        Some(advice)
+    }
+
+    /// The dead groups that `capability` should free, or all of them. One that its own capability
+    /// has left since an earlier collection is anyone's.
+    pub fn take_dead(&mut self, capability: Option<usize>) -> Vec<Watch> {
+        let now = self.swept.collections;
+        let is_taken = |watch: &Watch| {
+            capability.is_none_or(|own| watch.capability == own || watch.since != now)
+        };
+        let mut taken = Vec::new();
+        let count = self.dead.iter().filter(|watch| is_taken(watch)).count();
+        match taken.try_reserve_exact(count) {
+            Ok(()) => taken.extend(self.dead.extract_if(.., |watch| is_taken(watch))),
+            Err(_) => self.dead.clear(),
+        }
+        taken
+    }
+
+    /// Makes an empty group, which lasts until `name` dies.
+    pub fn watch(
+        &mut self,
+        (root, name): (Root, usize),
+        capability: usize,
+        (kind, placement, intake): (Kind, Placement, Intake),
+    ) -> Result<NonNull<Group>, Error> {
+        let all = self.names() + self.dead.len() + 1;
+        for list in [
+            &mut self.young,
+            &mut self.old,
+            &mut self.to_review,
+            &mut self.dead,
+        ] {
+            list.try_reserve(all - list.len())?;
+        }
+        let group = heap::place(Group::new(kind, placement, intake))?;
+        let watch = Watch {
+            root,
+            name,
+            group,
+            capability,
+            since: self.runtime.clock().collections,
+            is_dead: false,
+            is_old: false,
+            has_alarm: false,
+        };
+        watch.group().enlist();
+        self.young.push(watch);
+        Ok(group)
+    }
+
+    /// See [`Group::dissolve`].
+    pub fn dissolve(&mut self, group: &Group, live: usize) -> bool {
+        let dead_bytes = group.dissolve(live);
+        self.kept_bytes = self.kept_bytes.saturating_sub(dead_bytes.unwrap_or(0));
+        self.progress += usize::from(dead_bytes.is_some());
+        dead_bytes.is_some()
+    }
+
+    pub fn janitor_armed(&mut self, round: usize) {
+        self.armed_round = Some(round);
+    }
+
+    pub fn janitor_woke(&mut self) {
+        self.janitor_round += 1;
+    }
+}

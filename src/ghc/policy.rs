@@ -1,0 +1,189 @@
+//! Every number and every decision about collected memory, as pure functions of a [`Snapshot`].
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// The largest size and alignment that may share. Above it, a name costs little beside a fill.
+pub const SMALL: usize = 128 * KIB;
+/// The bytes under one name that small buffers share. At most a quarter is lost at the end.
+const SHARED_BYTES: usize = 4 * SMALL;
+/// The sharing budget of each capability. It holds a round of temporaries, with room to spare.
+const SHARING_BUDGET: usize = 8 * MIB;
+/// Each capability allocates at least this much between the minor collections that we ask for.
+/// Less costs collections; more cycles through more than the CPU's last cache holds.
+const LEAST_ALLOWANCE: usize = 4 * MIB;
+/// Old buffers grow by at least this much between the major collections that we ask for.
+const LEAST_OLD_GROWTH: usize = 4 * MIB;
+/// No more than this share of a limit is young, and no more than this share is shared.
+const LIMIT_SHARE: usize = 8;
+/// Allocating and filling so many bytes costs about twenty times what collecting one does.
+const BYTES_PER_RETRIED_BYTE: usize = 1024;
+/// Every collection goes through all names, which for so many takes some microseconds.
+const MOST_NAMES: usize = 2000;
+/// A tracked group has at most so many members, and a shared one sixteen times as many.
+pub const TRACKED_MEMBERS: usize = 256;
+/// A tracked group has at most so many bytes, since a member that a finalizer keeps holds them all.
+const TRACKED_BYTES: usize = 4 * MIB;
+/// GHC takes a smaller object from a nursery, and counts a larger one against `-AL`.
+const GHC_LARGE_OBJECT: usize = 3276;
+
+/// What a caller needs of its buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Aligned memory from anywhere.
+    Plain,
+    /// A block of the pool, with exact bounds.
+    Exact,
+    /// The same, and no other buffer may keep it alive.
+    Unshared,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub need: Need,
+    /// The larger of its size and its alignment.
+    pub bytes: usize,
+    /// Whether the caller's capability has a place to keep a chunk.
+    pub can_keep_chunk: bool,
+}
+
+/// Where the next buffer goes, and so many bytes of its like after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// GHC's pinned heap.
+    Heap(usize),
+    /// One block, under one name, that is cut into buffers.
+    Chunk(usize),
+    /// Blocks under one name, which all live as long as any does.
+    Shared(usize),
+    /// Blocks under one name, from which the live ones are moved out when others die.
+    Tracked(usize),
+    /// One block under a name of its own.
+    Alone,
+}
+
+impl Placement {
+    /// What it takes from the sharing budget.
+    pub fn shared_bytes(self) -> usize {
+        match self {
+            Self::Chunk(bytes) | Self::Shared(bytes) => bytes,
+            _ => 0,
+        }
+    }
+
+    pub fn most_members(self) -> usize {
+        match self {
+            Self::Shared(_) => 16 * TRACKED_MEMBERS,
+            Self::Tracked(_) => TRACKED_MEMBERS,
+            _ => 1,
+        }
+    }
+}
+
+/// The runtime, and the kind that is asked for, at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot {
+    pub capabilities: usize,
+    /// `-A`, `-AL` and `-F`.
+    pub nursery_bytes: usize,
+    pub large_allowance_bytes: usize,
+    pub old_factor: f64,
+    /// GHC's own old generation.
+    pub heap_bytes: usize,
+    pub can_track: bool,
+    pub names: usize,
+    /// The kind's limit, or `usize::MAX`.
+    pub limit: usize,
+    /// The kind's chunks and shared groups, of any age.
+    pub shared_bytes: usize,
+    /// The kind's bytes since the last collection, split by [`is_nursery_sized`].
+    pub young_nursery_bytes: usize,
+    pub young_large_bytes: usize,
+    /// All kinds' bytes that have outlived two collections.
+    pub old_bytes: usize,
+    /// All kinds' bytes that the last major collection left, and those allocated since.
+    pub kept_bytes: usize,
+    pub bytes_since_major: usize,
+}
+
+pub fn is_small(bytes: usize) -> bool {
+    bytes <= SMALL
+}
+
+pub fn is_nursery_sized(bytes: usize) -> bool {
+    bytes < GHC_LARGE_OBJECT
+}
+
+/// The most of a kind that chunks and shared groups ever hold, and so the most that they strand.
+/// Half of `-A` keeps a program within one and a half times the memory that base would use.
+fn sharing_budget(now: &Snapshot) -> usize {
+    (SHARING_BUDGET * now.capabilities + now.nursery_bytes / 2).min(now.limit / LIMIT_SHARE)
+}
+
+/// A power of two.
+fn shared_bytes(now: &Snapshot) -> usize {
+    SHARED_BYTES.min(1 << (sharing_budget(now) / 8).max(1).ilog2())
+}
+
+fn is_sharing_budget_spent(now: &Snapshot) -> bool {
+    now.shared_bytes + shared_bytes(now) > sharing_budget(now)
+}
+
+/// The largest size and alignment that a chunk of so many bytes takes.
+pub fn largest_in_chunk(chunk_bytes: usize) -> usize {
+    chunk_bytes / 4
+}
+
+/// For memory that is on GHC's heap because the name table cannot be used.
+pub const HEAP: Placement = Placement::Heap(SHARED_BYTES);
+
+pub fn place(request: Request, now: &Snapshot) -> Placement {
+    let shared = shared_bytes(now);
+    let may_share = request.bytes <= largest_in_chunk(shared) && !is_sharing_budget_spent(now);
+    // A program that allocates a few buffers gains nothing by sharing, and keeps exact counters.
+    let is_busy = now.young_nursery_bytes + now.young_large_bytes > 0;
+    let is_small = is_small(request.bytes);
+    match request.need {
+        Need::Plain if may_share && request.can_keep_chunk => Placement::Chunk(shared),
+        Need::Plain if is_small && now.limit == usize::MAX => HEAP,
+        Need::Exact if may_share && is_busy => Placement::Shared(shared),
+        need if now.can_track
+            && (now.names >= MOST_NAMES || is_small && need != Need::Unshared) =>
+        {
+            let wanted = request.bytes.saturating_mul(64).max(SHARED_BYTES / 8);
+            Placement::Tracked(wanted.min(most_tracked_bytes(now.limit)))
+        }
+        _ => Placement::Alone,
+    }
+}
+
+pub fn most_tracked_bytes(limit: usize) -> usize {
+    TRACKED_BYTES.min(limit / LIMIT_SHARE / 4)
+}
+
+/// Never sooner than GHC would collect for the same buffers on its heap, unless a limit is near.
+pub fn wants_minor(now: &Snapshot) -> bool {
+    let nurseries = now.nursery_bytes.max(LEAST_ALLOWANCE) * now.capabilities;
+    let large = (LEAST_ALLOWANCE * now.capabilities).max(now.large_allowance_bytes);
+    now.young_nursery_bytes >= nurseries
+        || now.young_large_bytes >= large
+        || now.young_nursery_bytes + now.young_large_bytes > now.limit / LIMIT_SHARE
+}
+
+/// When GHC would collect its old generation if our old bytes were in it; or when dead chunks may
+/// be what has spent the sharing budget, and finding out is cheap.
+pub fn wants_major(now: &Snapshot) -> bool {
+    let growth = (now.old_factor - 1.0) * (now.heap_bytes + now.kept_bytes) as f64;
+    now.old_bytes > now.kept_bytes + LEAST_OLD_GROWTH.max(growth as usize)
+        || is_sharing_budget_spent(now)
+            && now.bytes_since_major / BYTES_PER_RETRIED_BYTE > now.heap_bytes
+}
+
+/// Whether to move a tracked group's live members out. That frees its dead ones, or saves the name
+/// of a group that will get no more.
+pub fn should_dissolve(live: usize, members: usize, was_left_part_full: bool) -> bool {
+    members > 0 && (live < members || was_left_part_full)
+}
+
+#[cfg(test)]
+mod tests;
