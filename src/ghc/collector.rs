@@ -151,8 +151,16 @@ impl Collector {
         if self.refusal.is_some() {
             return match request {
                 None => Advice::Done,
-                Some((_, Request { need, .. })) if need != Need::Plain => Advice::Refuse,
-                Some(_) => Advice::Place(policy::HEAP),
+                // GHC ends the program when its heap cannot grow.
+                Some((
+                    kind,
+                    Request {
+                        need: Need::Plain,
+                        bytes,
+                        ..
+                    },
+                )) if memory::may_fit_later(kind, bytes) => Advice::Place(policy::HEAP),
+                Some(_) => Advice::Refuse,
             };
         }
         if let Some(reading) = self.reading {
@@ -218,7 +226,7 @@ impl Collector {
         let lists = [&mut self.young, &mut self.to_review, &mut self.old];
         let mut is_mapped = true;
         for list in lists.into_iter().take(2 + usize::from(has_old)) {
-            let note = |watch: &mut Watch, is_dead| watch.is_dead = is_dead;
+            let note = |watch: &mut Watch, object| watch.is_dead = object == 0;
             is_mapped &= runtime.read_names(table, list, |watch| watch.name, note)?;
         }
         self.readings += 1;

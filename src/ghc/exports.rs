@@ -109,13 +109,23 @@ extern "C" fn pinfold_hs_shut_down(_: usize) {
 /// For the check at start-up: 1 if the name's object is dead, 0 if it is alive, else -1.
 #[unsafe(no_mangle)]
 extern "C" fn pinfold_hs_is_dead(name: usize) -> isize {
-    let mut answer = [-1];
-    step(|collector| {
-        let (runtime, note) = (collector.runtime, |to: &mut _, is| *to = isize::from(is));
-        let read = runtime.read_names(runtime.table(), &mut answer, |_| name, note);
-        collector.refusal = read.err();
+    let object = step(|collector| {
+        let read = collector.runtime.object_of(name);
+        collector.refusal = read.clone().err();
+        read.ok().flatten()
     });
-    answer[0]
+    object
+        .flatten()
+        .map_or(-1, |object| isize::from(object == 0))
+}
+
+/// Whether the name's object is the byte array with this payload.
+#[unsafe(no_mangle)]
+extern "C" fn pinfold_hs_is_name_of(payload: usize, name: usize) -> bool {
+    // An array's header has two words, or four with profiling.
+    let is_header = |object: usize| [16, 32].contains(&payload.wrapping_sub(object));
+    let object = step(|collector| collector.runtime.object_of(name).ok().flatten());
+    object.flatten().is_some_and(is_header)
 }
 
 #[unsafe(no_mangle)]
@@ -177,6 +187,12 @@ unsafe extern "C" fn pinfold_hs_explain(
 ) -> Status {
     let explain = || {
         Layout::new(size, align)?;
+        if !memory::may_fit_later(Kind::Aligned, size) {
+            return Err(error!(
+                OutOfMemory,
+                "out of memory: {size} bytes are more than the machine or the limit has"
+            ));
+        }
         Err(
             match step(|collector| collector.refusal.clone()).flatten() {
                 Some(refusal) => error!(

@@ -102,8 +102,20 @@ impl Runtime {
         (self.name_table)()
     }
 
-    /// Calls `tell` with each of `named` and whether its object is dead. Returns false if the table
-    /// has been unmapped, which another capability's `makeStableName` can do at any moment.
+    /// One name's object as [`Runtime::read_names`] gives it, or `None` if the table has moved.
+    pub fn object_of(&self, name: usize) -> Result<Option<usize>, Error> {
+        let mut object = [None];
+        self.read_names(
+            self.table(),
+            &mut object,
+            |_| name,
+            |to, read| *to = Some(read),
+        )?;
+        Ok(object[0])
+    }
+
+    /// Calls `tell` with each of `named` and its object, which is 0 once dead. Returns false if the
+    /// table has been unmapped, which another capability's `makeStableName` can do at any moment.
     ///
     /// The caller is in an unsafe foreign call, and keeps the names themselves alive.
     pub fn read_names<T>(
@@ -111,14 +123,14 @@ impl Runtime {
         table: usize,
         named: &mut [T],
         name: impl Fn(&T) -> usize,
-        tell: impl Fn(&mut T, bool),
+        tell: impl Fn(&mut T, usize),
     ) -> Result<bool, Error> {
         let entry = |name: usize| (table as *const usize).wrapping_add(name * self.words_per_name);
         if self.settings().capabilities == 1 {
             // SAFETY: the table has the name, and the only capability is ours.
             named
                 .iter_mut()
-                .for_each(|each| tell(each, unsafe { entry(name(each)).read_volatile() } == 0));
+                .for_each(|each| tell(each, unsafe { entry(name(each)).read_volatile() }));
             return Ok(true);
         }
         named.sort_unstable_by_key(&name);
@@ -133,7 +145,7 @@ impl Runtime {
             match memory::read_if_mapped(entry(first) as usize, &mut window[..words]) {
                 Ok(copy) => run
                     .iter_mut()
-                    .for_each(|each| tell(each, copy[offset(each)] == 0)),
+                    .for_each(|each| tell(each, copy[offset(each)])),
                 Err(Errno(libc::EFAULT)) => return Ok(false),
                 Err(errno) => {
                     return Err(error!(

@@ -7,6 +7,7 @@ import Control.Monad
 import Data.IORef
 import qualified Driver
 import Foreign hiding (void)
+import qualified Foreign.Concurrent as Concurrent
 import Pinfold
 import Pinfold.Cuda
 import Pinfold.ForeignPtr
@@ -74,9 +75,22 @@ questions stream = do
     Driver.upload stream address 256 device >> Driver.synchronize stream
     peek host >>= check "the device address" . (== 5)
   ran <- newIORef False
-  onGhcHeap <- mallocForeignPtrBytes 8
-  refused "foreign memory" NotFound (withForeignPtrOnStream stream onGhcHeap (const (writeIORef ran True)))
+  notOurs <- newForeignPtr_ device
+  refused "another's CUDA memory" InvalidArgument (withForeignPtrOnStream stream notOurs (const (writeIORef ran True)))
   readIORef ran >>= check "the action does not run" . not
+
+-- | Memory that the core does not know is kept until the stream has passed its mark.
+anyPointer stream = do
+  isFinalized <- newIORef False
+  gate <- Driver.closeGate stream
+  small <- mallocPlainAlignedForeignPtrBytes 100 64
+  Concurrent.addForeignPtrFinalizer small (writeIORef isFinalized True)
+  withForeignPtrOnStream stream small $ \host -> refused "a bare address" NotFound (fill host 0 8)
+  trim Aligned
+  readIORef isFinalized >>= check "the stream keeps the pointer" . not
+  Driver.openGate gate >> Driver.synchronize stream
+  replicateM_ 2 (trim Aligned)
+  readIORef isFinalized >>= check "and then lets go of it"
 
 inPlace stream = do
   device <- Driver.deviceAlloc size
@@ -108,4 +122,5 @@ main = do
     ]
   pipelineUnderALimit stream
   questions stream
+  anyPointer stream
   inPlace stream

@@ -6,6 +6,7 @@ import Control.Exception
 import Control.Monad
 import Data.List (isInfixOf)
 import Foreign
+import GHC.RTS.Flags (GCFlags (minAllocAreaSize), getGCFlags)
 import GHC.Stack (HasCallStack)
 import Pinfold
 import Pinfold.ForeignPtr
@@ -25,12 +26,22 @@ mib = 1024 * 1024
 -- | A buffer filled with one byte.
 data Marked = Marked !(ForeignPtr Word8) !Int !Word8
 
+-- | Takes a size and an alignment.
+type Allocator = Int -> Int -> IO (ForeignPtr Word8)
+
+-- | Each takes a size and a seed.
 marked :: Kind -> Int -> Int -> IO Marked
-marked kind size seed = do
+marked = markedBy . mallocKindAlignedForeignPtrBytes
+
+plain :: Int -> Int -> IO Marked
+plain = markedBy mallocPlainAlignedForeignPtrBytes
+
+markedBy :: Allocator -> Int -> Int -> IO Marked
+markedBy allocate size seed = do
   let byte = fromIntegral (1 + seed `mod` 255)
-  pointer <- mallocKindAlignedForeignPtrBytes kind size 64
+  pointer <- allocate size 64
   withForeignPtr pointer $ \bytes -> fillBytes bytes byte size
-  pure (Marked pointer size byte)
+  pure $! Marked pointer size byte
 
 isIntact :: Marked -> IO Bool
 isIntact (Marked pointer size byte) = withForeignPtr pointer $ \bytes ->
@@ -41,15 +52,39 @@ intact = isIntact >=> check
 
 -- | A seeded stream of numbers that are not negative.
 randoms :: Int -> [Int]
-randoms = map ((.&. 0x3fffffff) . (`shiftR` 33)) . tail . iterate (\x -> x * 6364136223846793005 + 1442695040888963407)
+randoms = map ((.&. 0x3fffffff) . (`shiftR` 33)) . drop 1 . iterate (\x -> x * 6364136223846793005 + 1442695040888963407)
 
--- | Mostly sizes that share a chunk, and some that never do.
+-- | Mostly plain buffers that may share a chunk, and some of every other sort.
 anyBuffer :: Int -> IO Marked
-anyBuffer random = marked (if random `mod` 37 == 0 then Locked else Aligned) size random
+anyBuffer random
+  | random `mod` 37 == 0 = marked Locked (random `mod` 200) random
+  | random `mod` 5 == 0 = marked Aligned size random
+  | otherwise = plain size random
   where
-    size
-      | random `mod` 37 == 0 = random `mod` 200
-      | otherwise = random `shiftR` 8 `mod` (if random `mod` 101 == 0 then 600000 else 64 `shiftL` (random `mod` 8))
+    size = random `shiftR` 8 `mod` (if random `mod` 101 == 0 then 600000 else 64 `shiftL` (random `mod` 8))
+
+live :: Kind -> IO Int
+live kind = liveBytes <$> getStats kind
+
+underLimit :: Int -> IO a -> IO a
+underLimit limit action = setLimit Aligned limit *> action <* setLimit Aligned maxBound
+
+-- | The most that docs/architecture.md lets chunks and shared groups hold.
+sharingBound :: IO Int
+sharingBound = do
+  nursery <- (* 4096) . fromIntegral . minAllocAreaSize <$> getGCFlags
+  (\capabilities -> 8 * mib * capabilities + nursery `quot` 2) <$> getNumCapabilities
+
+-- | Runs an action while survivors hold all the memory that may be shared.
+withSharingSpent :: IO a -> IO a
+withSharingSpent action = do
+  bound <- sharingBound
+  survivors <- forM [0 .. bound `quot` 50000] $ \n -> plain 8 n <* plain 100000 n
+  action <* mapM_ intact survivors
+
+-- | Runs an action with small plain buffers in chunks, on GHC's heap, and in tracked groups.
+inEveryPlace :: IO () -> IO ()
+inEveryPlace action = action >> withSharingSpent action >> underLimit (1024 * mib) (withSharingSpent action)
 
 -- | Overwrites whatever has been freed.
 churn :: Int -> IO ()
@@ -68,3 +103,8 @@ eventually :: HasCallStack => IO Bool -> IO ()
 eventually condition = go (6000 :: Int)
   where
     go left = condition >>= \holds -> unless holds (check (left > 0) >> threadDelay 10000 >> go (left - 1))
+
+residentBytes :: IO Int
+residentBytes = do
+  status <- readFile "/proc/self/status"
+  pure $! sum [read kib * 1024 | "VmRSS:" : kib : _ <- map words (lines status)]

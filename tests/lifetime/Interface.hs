@@ -9,8 +9,10 @@ import Data.List (nub)
 import Foreign hiding (void)
 import Foreign.C.Types
 import qualified Foreign.Concurrent as Concurrent
+import GHC.ForeignPtr (ForeignPtr (..), ForeignPtrContents (..), mallocPlainForeignPtrAlignedBytes)
 import Harness
 import Pinfold
+import Pinfold.Cuda (copy, fill)
 import Pinfold.ForeignPtr
 import Pinfold.Handle
 import Pinfold.Internal.Layout
@@ -20,10 +22,14 @@ scenarios :: [(String, IO ())]
 scenarios =
   [ ("layout", layout)
   , ("alignment", alignmentAndZeroing)
-  , ("bad-input", badInput)
-  , ("own-finalizers", ownFinalizers)
+  , ("bad-input", inEveryPlace badInput)
+  , ("plain-alignment", inEveryPlace plainAlignment)
+  , ("bare-addresses", inEveryPlace bareAddresses)
+  , ("no-foreign-array", inEveryPlace noForeignArray)
+  , ("own-finalizers", inEveryPlace (mapM_ ownFinalizers [plain, marked Aligned]))
   , ("scoped", scoped)
   , ("handles", handles)
+  , ("plain-handles", inEveryPlace plainHandles)
   , ("deadlock", deadlockIsStillDetected)
   ]
 
@@ -54,26 +60,55 @@ alignmentAndZeroing = forM_ [Aligned, Locked] $ \kind -> do
     withForeignPtr pointer $ \bytes -> do
       check (bytes == alignPtr bytes align)
       peekArray size bytes >>= check . all (== (0 :: Word8))
-      info <- lookupAddress bytes
-      check (null info && kind == Aligned || info == Just (Info (castPtr bytes) size (Pool kind)))
+      lookupAddress bytes >>= check . (== Just (Info (castPtr bytes) size (Pool kind)))
     pure pointer
   check (nub buffers == buffers)
   lookupAddress nullPtr >>= check . null
 
+plainAlignment = do
+  buffers <- forM ((,) <$> [0, 0, 1, 63, 4000, 70000, 200000] <*> map bit [0 .. 18]) $ \(size, align) -> do
+    buffer@(Marked pointer _ _) <- markedBy (\_ _ -> mallocPlainAlignedForeignPtrBytes size align) size (size + align)
+    buffer <$ withForeignPtr pointer (\bytes -> check (bytes == alignPtr bytes align))
+  mapM_ intact buffers
+  let pointers = [pointer | Marked pointer _ _ <- buffers]
+  check (nub pointers == pointers)
+
+bareAddresses = do
+  neighbours <- mapM (plain 100) [1 .. 20]
+  exact@(Marked exactPointer _ _) <- marked Aligned 100 0
+  withForeignPtr exactPointer $ \known -> do
+    forM_ neighbours $ \(Marked pointer _ _) -> withForeignPtr pointer $ \bytes -> do
+      forM_ [1, 100, 500] $ \size ->
+        mapM_ (refuses NotFound "mallocKindAlignedForeignPtrBytes") [fill bytes 0 size, copy bytes known (min 100 size)]
+      lookupAddress bytes >>= check . null
+      isOfKind Aligned bytes >>= check . not
+    refuses OutOfRange "400 bytes past" (fill known 0 500)
+  Marked large _ _ <- plain 200000 0
+  withForeignPtr large $ \bytes -> fill bytes 0 200000 >> refuses OutOfRange "1 byte past" (fill bytes 0 200001)
+  mapM_ intact (exact : neighbours)
+
+-- | Libraries take the array of a @MallocPtr@ or @PlainPtr@ for the buffer itself.
+noForeignArray = forM_ [plain 1000 1, plain mib 1, marked Locked 1000 1] $ \allocate -> do
+  buffer@(Marked (ForeignPtr _ contents) _ _) <- allocate
+  check (case contents of PlainForeignPtr _ -> True; _ -> False)
+  replicateM_ 2 (performMajorGC >> churn 1000)
+  intact buffer
+
 badInput = do
   churn 100
   forM_ [Aligned, Locked] $ \kind -> do
-    let attempts size align = [void (mallocKindAlignedForeignPtrBytes kind size align), allocaKindAlignedBytes kind size align (const (pure ()))]
+    let attempts size align = [void (mallocPlainAlignedForeignPtrBytes size align), void (mallocKindAlignedForeignPtrBytes kind size align), allocaKindAlignedBytes kind size align (const (pure ()))]
     forM_ [0, 3, 48, -64, minBound] $ mapM_ (refuses InvalidAlignment "power of two") . attempts 8
     forM_ [-1, minBound] $ \size -> mapM_ (refuses InvalidSize "negative") (attempts size 8)
     mapM_ (refuses InvalidSize "too large") (attempts maxBound 8)
-    mapM_ (refuses OutOfMemory "out of memory") (attempts (2 ^ (45 :: Int)) 8)
+    isLimited <- (/= maxBound) . limitBytes <$> getStats Aligned
+    unless isLimited $ mapM_ (refuses OutOfMemory "out of memory") (attempts (2 ^ (45 :: Int)) 8)
     refuses InvalidSize "negative" (setLimit kind (-1))
   churn 100
 
-ownFinalizers = do
+ownFinalizers allocate = do
   runs <- newIORef []
-  buffers@[Marked first _ _, Marked second _ _, _] <- mapM (marked Aligned 16) [1, 2, 3]
+  buffers@[Marked first _ _, Marked second _ _, _] <- mapM (allocate 16) [1, 2, 3]
   finalizeForeignPtr first
   forM_ [(first, 'a'), (second, 'b')] $ \(pointer, name) -> Concurrent.addForeignPtrFinalizer pointer (modifyIORef runs (name :))
   finalizeForeignPtr second
@@ -83,11 +118,10 @@ ownFinalizers = do
   mapM_ intact buffers
 
 scoped = do
-  let live = liveBytes <$> getStats Locked
-  before <- live
-  allocaKindAlignedBytes Locked 5000 64 (const live) >>= check . (== before + 5000)
+  before <- live Locked
+  allocaKindAlignedBytes Locked 5000 64 (const (live Locked)) >>= check . (== before + 5000)
   try (allocaKindAlignedBytes Locked 5000 64 (const (throwIO Overflow))) >>= check . (== (Left Overflow :: Either ArithException ()))
-  live >>= check . (== before)
+  live Locked >>= check . (== before)
 
 foreign import ccall "pinfold_buffer_new" bufferNew :: Word32 -> CSize -> CSize -> Ptr () -> IO (Ptr Buffer)
 foreign import ccall "pinfold_buffer_data" bufferData :: Ptr Buffer -> IO (Ptr Word8)
@@ -106,9 +140,19 @@ handles = do
     (pointer, _) <- takeHandle fromC
     withForeignPtr pointer peek >>= check . (== (9 :: Word8))
   getStats Aligned >>= check . (< 600 * mib) . liveBytes
-  mallocForeignPtrBytes 8 >>= \theirs -> refuses NotFound "no such buffer" (toHandle theirs 8)
   marked Locked 100 0 >>= \(Marked pointer _ _) -> refuses OutOfRange "1 byte past" (toHandle pointer 101)
   refuses InvalidArgument "NULL" (fromHandle nullPtr)
+
+-- | A handle keeps any pointer's memory, whatever other handles cover.
+plainHandles = forM_ [plain, markedBy mallocPlainForeignPtrAlignedBytes] $ \allocate -> forM_ [0, 24, 5000] $ \size -> do
+  Marked original _ _ <- allocate size 6
+  [part, whole] <- mapM (toHandle original) [size `quot` 2, size]
+  releaseHandle part
+  replicateM_ 2 (performMajorGC >> churn 1000)
+  bufferData whole >>= \bytes -> fill bytes 8 size >> refuses (if size == 0 then NotFound else OutOfRange) "" (fill bytes 0 (size + 1))
+  (pointer, size') <- takeHandle whole
+  replicateM_ 2 (performMajorGC >> churn 1000)
+  check (size' == size) >> intact (Marked pointer size 8)
 
 deadlockIsStillDetected = do
   kept <- marked Aligned mib 1

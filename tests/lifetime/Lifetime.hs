@@ -7,6 +7,7 @@ import Control.Monad
 import Foreign.C.Types (CBool (..))
 import Harness
 import qualified Interface
+import qualified Pacing
 import Pinfold
 import qualified Reclaiming
 import qualified Safety
@@ -18,7 +19,7 @@ foreign import ccall "pinfold_hs_collects_concurrently" isNonMoving :: CBool
 main = do
   hSetBuffering stdout NoBuffering
   wanted <- getArgs
-  let prompt = if isNonMoving == 0 then Reclaiming.scenarios else []
+  let prompt = if isNonMoving == 0 then Reclaiming.scenarios ++ Pacing.scenarios else []
       -- Safety comes last, because it swells the name table on purpose.
       groups = [("reclaiming", Reclaiming.evenWhenLate ++ prompt), ("interface", Interface.scenarios), ("safety", Safety.scenarios)]
       chosen = [scenario | (group, all') <- groups, scenario@(name, _) <- all', null wanted || any (`elem` wanted) [group, name]]

@@ -6,6 +6,8 @@ module Reclaiming (scenarios, evenWhenLate) where
 import Control.Concurrent
 import Control.Monad
 import Data.IORef
+import Foreign (newForeignPtr_, withForeignPtr)
+import qualified Foreign.Concurrent as Concurrent
 import Harness
 import Pinfold
 import System.Mem
@@ -15,7 +17,8 @@ import System.Mem.StableName
 evenWhenLate :: [(String, IO ())]
 evenWhenLate =
   [ ("limit", underLimit (256 * mib) (forM_ [1 .. 100] (marked Aligned (16 * mib) >=> intact)))
-  , ("queue", window 200 30000 40000 (pure ()) >> getStats Aligned >>= check . (< 600 * mib) . liveBytes)
+  , ("ring", underLimit (256 * mib) (window plain 32 2000 mib (pure ())))
+  , ("queue", forM_ [plain, marked Aligned] $ \allocate -> window allocate 200 30000 40000 (pure ()) >> live Aligned >>= check . (< 600 * mib))
   ]
 
 scenarios :: [(String, IO ())]
@@ -24,49 +27,72 @@ scenarios =
   , ("limit-full", fullLimit)
   , ("paced", paced)
   , ("survivors", survivors)
+  , ("slow-finalizers", slowFinalizers)
+  , ("with-finalizers", withFinalizers)
   , ("idle", idle)
   , ("few-names", fewNames)
   ]
 
-underLimit :: Int -> IO () -> IO ()
-underLimit limit action = setLimit Aligned limit >> action >> setLimit Aligned maxBound
-
 -- | Allocates so many buffers, of which only the latest stay reachable.
-window :: Int -> Int -> Int -> IO () -> IO ()
-window width count size each = foldM step [] [1 .. count] >>= mapM_ intact
+window :: (Int -> Int -> IO Marked) -> Int -> Int -> Int -> IO () -> IO ()
+window allocate width count size each = foldM step [] [1 .. count] >>= mapM_ intact
   where
     step recent n = do
-      buffer <- marked Aligned size n <* each
+      buffer <- allocate size n <* each
       let kept = take width (buffer : recent)
       length kept `seq` pure kept
 
 oldBuffersUnderLimit = do
-  underLimit (64 * mib) (inParallel 3 (const (window 4 40 (4 * mib) performMinorGC)))
-  underLimit mib (window 300 5000 1000 (pure ()))
+  underLimit (64 * mib) (inParallel 3 (const (window plain 4 40 (4 * mib) performMinorGC)))
+  forM_ [plain, marked Aligned] $ \allocate -> underLimit mib (window allocate 300 5000 1000 (pure ()))
 
 fullLimit = underLimit (8 * mib) $ do
   kept <- mapM (marked Aligned mib) [1 .. 8]
   refuses LimitReached "the limit is 8388608" (marked Aligned 64 0)
+  refuses LimitReached "the limit is 8388608" (plain 64 0)
   refuses LimitReached "the limit is 8388608" (marked Aligned (9 * mib) 0)
   mapM_ intact kept
   marked Aligned (8 * mib) 0 >>= intact
 
-paced = window 24 1500 mib (getStats Aligned >>= check . (< 600 * mib) . liveBytes)
+paced = window plain 24 1500 mib (live Aligned >>= check . (< 600 * mib))
 
-survivors = forM_ [1024, 16384] $ \size -> do
-  let step !kept n = marked Aligned size n >>= \ !buffer -> pure (if n `mod` 100 == 0 then buffer : kept else kept)
-  kept <- foldM step [] [1 .. 256 * mib `quot` size]
+-- | Each step uses temporaries, and keeps a small result.
+survivors = forM_ ((,) <$> [plain, marked Aligned] <*> [1024, 65536]) $ \(allocate, size) -> do
+  bound <- sharingBound
+  let steps = 2 * bound `quot` 262144
+  kept <- forM [1 .. steps] $ \n -> replicateM_ (524288 `quot` size) (allocate size 0) >> allocate 64 n
   trim Aligned
-  getStats Aligned >>= check . (< 128 * mib) . liveBytes
+  live Aligned >>= check . (<= bound + 64 * steps)
   mapM_ intact kept
+
+-- | Objects die with the buffers, and their finalizers do not return until the end.
+slowFinalizers = do
+  gate <- newEmptyMVar
+  let withObject size n = do
+        object <- newIORef ()
+        when (n `mod` 20 == 0) (void (mkWeakIORef object (readMVar gate)))
+        buffer <- plain size n
+        buffer <$ (performMinorGC >> readIORef object)
+  underLimit (256 * mib) (window withObject 32 600 mib (pure ()))
+  window withObject 32 600 mib (live Aligned >>= check . (< 256 * mib))
+  putMVar gate ()
+
+-- | Each finalizer runs once, on memory that is still its buffer's.
+withFinalizers = do
+  runs <- newIORef (0 :: Int)
+  forM_ (take 2000 (randoms 5)) $ \random -> do
+    Marked pointer size byte <- anyBuffer random
+    address <- withForeignPtr pointer pure
+    Concurrent.addForeignPtrFinalizer pointer $ do
+      isWhole <- churn 3 >> newForeignPtr_ address >>= \bare -> isIntact (Marked bare size byte)
+      when isWhole (atomicModifyIORef' runs (\count -> (count + 1, ())))
+  eventually (trim Aligned >> (== 2000) <$> readIORef runs)
 
 -- | Statistics would free the buffer themselves, so this watches the process instead.
 idle = do
   marked Aligned (400 * mib) 1 >>= intact
-  peak <- residentPages
-  eventually (performMinorGC >> threadDelay 20000 >> (< peak - 300 * mib `quot` 65536) <$> residentPages)
-  where
-    residentPages = readFile "/proc/self/status" >>= \status -> pure $! head [read kib `quot` 64 | "VmRSS:" : kib : _ <- map words (lines status)] :: IO Int
+  peak <- residentBytes
+  eventually (performMinorGC >> threadDelay 20000 >> (< peak - 300 * mib) <$> residentBytes)
 
 -- | Minor collections scan the name table, and a fresh name's number shows how large that is.
 fewNames = do

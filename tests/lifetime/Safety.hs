@@ -5,9 +5,12 @@ import Control.Concurrent
 import Control.Exception
 import Control.Monad
 import Data.IORef
+import Foreign (finalizeForeignPtr, peek, poke, withForeignPtr)
+import qualified Foreign.Concurrent as Concurrent
 import GHC.Conc
 import Harness
 import Pinfold
+import Pinfold.ForeignPtr
 import System.Exit
 import System.IO.Unsafe (unsafeDupablePerformIO)
 import System.Mem
@@ -17,19 +20,39 @@ import System.Timeout (timeout)
 
 scenarios :: [(String, IO ())]
 scenarios =
-  [ ("growing", growing)
+  [ ("interrupted", interrupted)
+  , ("growing", growing)
   , ("mixed-lifetimes", inParallel 4 (mixedLifetimes 30000))
+  , ("past-the-budget", withSharingSpent (inParallel 4 (mixedLifetimes 10000)))
+  , ("no-overlap", noOverlap)
   , ("finalizers", finalizers)
   , ("exceptions", exceptionStorm)
   , ("sparks", sparks)
   , ("stm", transactions)
   , -- GHC 9.0's debug runtime crashes in its own event log if it forks after gaining capabilities.
     ("fork", forking)
+  , ("fork-at-limit", forkingAtALimit)
   , ("capabilities", changingCapabilities)
   , ("moving-table", movingNameTable)
   ]
 
-growing = forM [0 .. 600] (\n -> marked Aligned (n * n `quot` 4) n <* when (n `mod` 50 == 0) performMinorGC) >>= mapM_ intact
+-- | A thunk that allocates is interrupted at many points, and resumed each time. In a process that
+-- runs only the safety tests, that covers the check at start-up too.
+interrupted = do
+  let buffers = map (unsafeDupablePerformIO . anyBuffer) (take 3000 (randoms 9))
+      whole = foldr seq () buffers
+      attempt n = do
+        outcome <- newEmptyMVar
+        _ <- forkFinally (setAllocationCounter (n `mod` 7 * 1000) >> enableAllocationLimit >> timeout 50 (evaluate whole)) (putMVar outcome)
+        result <- takeMVar outcome
+        case result of
+          Right (Just ()) -> check (n > 0)
+          Left failure | Nothing <- (fromException failure :: Maybe AllocationLimitExceeded) -> throwIO failure
+          _ -> attempt (n + 1)
+  attempt 0
+  churn 3000 >> mapM_ intact buffers
+
+growing = forM [0 .. 600] (\n -> plain (n * n `quot` 4) n <* when (n `mod` 50 == 0) performMinorGC) >>= mapM_ intact
 
 -- | Keeps some buffers for a moment, some for a few collections, and some to the end.
 mixedLifetimes :: Int -> Int -> IO ()
@@ -42,6 +65,14 @@ mixedLifetimes count seed = foldM step ([], []) (take count (randoms seed)) >>= 
         1 -> pure (recent, buffer : old)
         n | n < 100 -> pure (buffer : recent, old)
         _ -> (recent, old) <$ intact buffer
+
+-- | Threads that share a capability are switched at ever different points of an allocation.
+noOverlap = inParallel 8 $ \thread -> do
+  let step kept n = do
+        pointer <- evaluate (length (replicate (n * thread `rem` 5) ())) >> mallocPlainAlignedForeignPtrBytes 8 8
+        withForeignPtr pointer (`poke` (n * 8 + thread))
+        pure ((n * 8 + thread, pointer) : kept)
+  foldM step [] [1 .. 50000] >>= mapM_ (\(tag, pointer) -> withForeignPtr pointer peek >>= check . (== tag))
 
 -- | Each buffer is reachable only from a finalizer, which reads it, keeps it or passes it on.
 finalizers = do
@@ -57,12 +88,19 @@ finalizers = do
             _ -> pure ()
         pure owner
   inParallel 4 $ \thread -> forM_ [1 .. 6] $ \batch -> do
-    owners <- forM (take 500 (randoms (thread * 100 + batch))) $ \random -> anyBuffer random >>= (`entrust` (random `quot` 64))
+    owners <- forM (take 500 (randoms (thread * 100 + batch))) $ \random -> do
+      buffer@(Marked pointer _ _) <- anyBuffer random
+      -- Some have finalizers of their own, which must not end their lives.
+      when (random `mod` 3 == 0) (Concurrent.addForeignPtrFinalizer pointer (pure ()))
+      entrust buffer (random `quot` 64)
     -- Half the time the owners grow old first.
     when (even batch) (replicateM_ 3 (performMinorGC >> churn 10) >> mapM_ readIORef owners)
     churn 2000 >> performMajorGC
   replicateM_ 12 (performMajorGC >> yield >> churn 2000)
-  readIORef kept >>= \saved -> check (not (null saved)) >> mapM_ intact saved
+  saved <- readIORef kept
+  forM_ saved $ \(Marked pointer _ _) -> finalizeForeignPtr pointer
+  replicateM_ 3 (performMajorGC >> yield >> churn 2000)
+  check (not (null saved)) >> mapM_ intact saved
   readIORef damaged >>= check . not
 
 exceptionStorm = inParallel 3 $ \thread -> forM_ (take 40 (randoms thread)) $ \random -> do
@@ -109,7 +147,17 @@ forking = do
   inParallel 2 $ \thread ->
     if thread == 1
       then mixedLifetimes 10000 thread
-      else replicateM_ 3 $ do
-        child <- forkProcess (mixedLifetimes 3000 4 >> trim Aligned >> mapM_ intact inherited >> exitImmediately ExitSuccess)
-        eventually $ getProcessStatus False False child >>= maybe (pure False) (\status -> True <$ unless (status == Exited ExitSuccess) (error (show status)))
+      else replicateM_ 3 (inChild (mixedLifetimes 3000 4 >> trim Aligned >> mapM_ intact inherited))
   mapM_ intact inherited
+
+-- | One thread keeps freeing the collector's records to make room, while another forks.
+forkingAtALimit = live Aligned >>= \before -> underLimit (before + 32 * mib) $ do
+  isDone <- newIORef False
+  let atLimit = readIORef isDone >>= (`unless` (plain (12 * mib) 1 >>= intact >> yield >> atLimit))
+  inParallel 2 $ \thread ->
+    if thread == 1 then atLimit else replicateM_ 10 (inChild (plain 100 1 >>= intact)) `finally` writeIORef isDone True
+
+inChild :: IO () -> IO ()
+inChild action = do
+  child <- forkProcess (action >> exitImmediately ExitSuccess)
+  eventually $ getProcessStatus False False child >>= maybe (pure False) (\status -> True <$ unless (status == Exited ExitSuccess) (error (show status)))

@@ -5,4 +5,4 @@ $2
 END
 IFS=,
 # shellcheck disable=SC2086
-exec timeout 600 "$1-$flavour" $what +RTS $flags
+exec timeout 600 "$1-$flavour" $what +RTS -T $flags

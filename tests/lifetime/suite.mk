@@ -4,7 +4,7 @@ LIFETIME_RUNS := \
   plain::-A1m threaded::-N2 \
   threaded:safety:-N1,-A16k threaded:safety:-N4,-A256m threaded:safety:-N8,-qg,-C0.001 \
   threaded:safety:-N2,-c threaded:safety:-N3,-G3 threaded::-N2,--nonmoving-gc \
-  debug:finalizers:-N2,-DS,-A8m
+  threaded:reclaiming:-A64m debug:finalizers:-N2,-DS,-A8m
 LIFETIME_SLOW_RUNS := \
   $(foreach n,1 2 3 4 5 6 7 8,threaded:safety:-N$n,-A64k threaded:safety:-N$n,--nonmoving-gc) \
   plain::-c plain::-G1 plain::--nonmoving-gc threaded::-N4,-A64m debug:safety:-N2,-DS,-A8m
@@ -23,3 +23,28 @@ test-lifetime: private RUNS = $(LIFETIME_RUNS)
 test-lifetime-long: private RUNS = $(LIFETIME_SLOW_RUNS)
 test-lifetime test-lifetime-long: $(LIFETIME)-flavours
 	@$(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' $(or $(ONLY),$(RUNS))
+
+# The library itself with cost centres, and with coverage ticks. Both move GHC's heap checks.
+SLOW_TESTS += lifetime-instrumented
+INSTRUMENTED_CORE := $(BUILD)/haskell-core/core.o
+$(INSTRUMENTED_CORE): FORCE | c-tools
+	@scripts/core-object.sh $@ $(@D) --quiet --features haskell
+
+$(LIFETIME)-profiled: private GHC_FLAGS += -O0 -prof -fprof-auto
+$(LIFETIME)-covered: private GHC_FLAGS += -fhpc -hpcdir $@.objects
+$(LIFETIME)-profiled $(LIFETIME)-covered: tests/lifetime/Lifetime.hs $(INSTRUMENTED_CORE) haskell-tools
+	@$(NEED) $(if $(DEBIAN_GHC),ghc-prof libghc-primitive-prof)
+	@mkdir -p $(@D)
+	$(GHC) -hide-package pinfold -package unix -ihaskell/src cbits/runtime.c cbits/cursor.c $(INSTRUMENTED_CORE) $(GHC_FLAGS)
+
+test-lifetime-instrumented: $(LIFETIME)-profiled $(LIFETIME)-covered
+	@rm -f $(LIFETIME).tix
+	@HPCTIXFILE=$(LIFETIME).tix $(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' \
+	  $(foreach flavour,profiled covered,$(flavour):safety:-N2,-C0 $(flavour):safety:-N1,-A64k,-C0 $(flavour):interface:-N2)
+
+# A runtime whose name table cannot be used, for each reason that unusable.c can bring about.
+TESTS += unusable-names
+UNUSABLE := $(BUILD)/tests/lifetime/Unusable
+$(UNUSABLE): private GHC_FLAGS += tests/lifetime/unusable.c -Icbits $(WARNINGS:%=-optc%) -optl-Wl,--wrap=pinfold_hs_start
+test-unusable-names: $(UNUSABLE)
+	@$(RUN_EACH) '$< +RTS -N2 -RTS' denied all-dead all-alive never-collects

@@ -17,7 +17,7 @@ import Test.QuickCheck
 
 import Generic (fresh)
 import Harness
-import Pinfold (Status (..))
+import Pinfold (Stats (liveBytes), Status (..), getStats, trim)
 import Pinfold.ForeignPtr (isOfKind)
 import Pinfold.Vector
 import qualified Pinfold.Vector.Mutable as Mutable
@@ -46,6 +46,7 @@ conversions =
   , ("fromByteString", property $ \n xs -> G.toList (fromByteString (B.drop n (B.pack xs)) :: V Word8) === drop n xs)
   , ("viewStorable", once (ioProperty viewsOnlyWhatSuits))
   , ("newStorable", property newStorableKeepsItsPromises)
+  , ("withNew zeroes, and frees at once", withMaxSuccess 20 scopedVectors)
   , ("withPtr keeps the memory", once (ioProperty withPtrKeepsMemory))
   , ("elements of no size", once (G.toList (G.replicate 3 () :: V ()) === [(), (), ()]))
   ]
@@ -67,6 +68,7 @@ refusals =
     , ("fromStorable to alignment 3", badAlignment (fromStorable (S.fromList [1]) :: Vector 'Aligned 3 Int))
     , ("newStorable at alignment 3", throwsStatus InvalidAlignment (newStorable Aligned 1 3 :: IO (SM.IOVector Int)))
     , ("a negative length", throwsStatus InvalidSize (newStorable Aligned (-1) 64 :: IO (SM.IOVector Int)))
+    , ("a negative scoped length", throwsStatus InvalidSize (Mutable.withNew (-1) (\v -> M.set (v :: MV Int) 0)))
     , ("a size that overflows", throwsStatus InvalidSize (M.new (bit 61 + 1) :: IO (MV Int)))
     ]
   where
@@ -114,6 +116,16 @@ newStorableKeepsItsPromises (NonNegative count) =
     SM.unsafeWith v $ \pointer -> do
       ofKind <- isOfKind kind pointer
       pure ((SM.length v, zeroed, ofKind, offsetFrom boundary pointer) === (count, True, True, 0))
+
+scopedVectors :: NonNegative Int -> Property
+scopedVectors (NonNegative count) = ioProperty $ do
+  let live = liveBytes <$> getStats Locked
+      inspect v = (,,) <$> M.foldl' (.|.) 0 v <*> Mutable.withPtr (v :: MV Int32) (pure . offsetFrom 256) <*> live
+  before' <- trim Locked >> live
+  Mutable.withUnsafeNew count (\v -> M.set (v :: MV Int32) (-1))
+  during <- Mutable.withNew count inspect
+  after' <- live
+  pure ((during, after') === ((0, 0, before' + 4 * count), before'))
 
 withPtrKeepsMemory :: IO Bool
 withPtrKeepsMemory = do

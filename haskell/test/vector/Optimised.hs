@@ -1,3 +1,4 @@
+{-# LANGUAGE BangPatterns #-}
 {-# LANGUAGE DataKinds #-}
 
 module Main (main) where
@@ -7,10 +8,12 @@ import qualified Data.Vector.Generic as G
 import Test.QuickCheck
 
 import Harness
-import Pinfold (Kind (Locked), Status (LimitReached), setLimit)
+import Pinfold (Kind (..), Status (LimitReached), setLimit)
+import Pinfold.Vector (Vector)
+import qualified Pinfold.Vector.Kernels as K
 import Suite (tests)
 
-main = runTests (tests ++ fusion)
+main = runTests (tests ++ fusion ++ strictness)
 
 -- | The limit has no room for one of the pipeline's vectors.
 fusion :: [Test]
@@ -24,3 +27,22 @@ fusion =
 odds :: Int -> V Int
 odds count = G.filter odd (G.map (+ 1) (G.generate count id))
 {-# INLINE odds #-}
+
+type Doubles = Vector 'Aligned 64 Double
+
+-- | Neither loop says that it is strict in its sum. If GHC misses that, each step's vector is kept.
+strictness :: [Test]
+strictness =
+  [ ("a loop of maps is strict", fitsInTwelveVectors (byMaps 100))
+  , ("a loop of kernels is strict", fitsInTwelveVectors (byKernels 100))
+  ]
+  where
+    fitsInTwelveVectors loop = once . ioProperty . bracket_ (setLimit Aligned (12 * 8 * count)) (setLimit Aligned maxBound) $
+      (=== 101) <$> evaluate (loop (G.replicate count 0) (G.replicate count 1))
+    count = 200000
+
+byMaps, byKernels :: Int -> Doubles -> Doubles -> Double
+byMaps 0 running term = G.last running + G.last term
+byMaps left running term = let !next = G.map abs term in byMaps (left - 1) (G.imap (\i x -> x + G.unsafeIndex next i) running) next
+byKernels 0 running term = G.last running + G.last term
+byKernels left running term = let !next = K.scale 1 term in byKernels (left - 1) (K.add running next) next

@@ -4,10 +4,11 @@ module Suite (tests) where
 import qualified Generic
 import Harness (Test)
 import qualified IllTyped
+import qualified Interrupted
 import qualified Kernels
 import qualified Memory
 import qualified Mutable
 import qualified VectorSimd
 
 tests :: [Test]
-tests = concat [Generic.tests, Mutable.tests, Memory.tests, Kernels.tests, VectorSimd.tests, IllTyped.tests]
+tests = concat [Generic.tests, Mutable.tests, Memory.tests, Kernels.tests, Interrupted.tests, VectorSimd.tests, IllTyped.tests]

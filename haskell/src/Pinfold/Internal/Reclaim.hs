@@ -15,7 +15,7 @@ import Pinfold.Internal.Lifetime (catchUp)
 import Pinfold.Internal.Pure (uninterrupted)
 import Pinfold.Internal.Request
 import Pinfold.Internal.Slots (dropSlots)
-import Pinfold.Internal.Witness (afterNextCollection, isNonMoving)
+import Pinfold.Internal.Witness (afterNextCollection, fillingSegments, isNonMoving)
 import System.Mem (performMajorGC, performMinorGC)
 
 data Progress = Progress
@@ -41,6 +41,7 @@ collectOld = do
   haveFinalizersRun <- newIORef False
   afterNextCollection (atomicWriteIORef haveFinalizersRun True)
   dropSlots
+  when isNonMoving $ fillingSegments (min 128 (liveGroups before)) (collectYoung >> collectYoung)
   uninterrupted performMajorGC
   -- That collector marks in the background, and the core looks at names only after a collection.
   if isNonMoving then nap 20000 >> collectYoung else catchUp

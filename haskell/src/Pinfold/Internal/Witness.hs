@@ -10,6 +10,7 @@ module Pinfold.Internal.Witness
   , Name
   , newWitness
   , makeAName
+  , fillingSegments
   , weakWitness
   , onDeath
   , afterNextCollection
@@ -18,13 +19,13 @@ module Pinfold.Internal.Witness
   , touch
   ) where
 
-import Control.Monad (void)
+import Control.Monad (replicateM, void)
 import Data.IORef (mkWeakIORef, newIORef)
 import Data.Word (Word32)
 import Foreign.C.Types (CBool (..))
 import GHC.Exts
 import GHC.IO (IO (..))
-import GHC.StableName (StableName (..))
+import GHC.StableName (StableName (..), hashStableName)
 import GHC.Weak (Weak (..))
 
 -- | Only the array counts, because the optimiser may copy or drop the box.
@@ -33,20 +34,29 @@ data Witness = Witness (MutableByteArray# RealWorld)
 -- | The stable name of a witness's array.
 type Name = StableName ()
 
--- | A witness that was named before any collection saw it. Under the non-moving collector, the name
--- of an object that is already promoted can die too soon.
+-- | A fresh witness, and a name that is certainly its own.
+--
+-- The non-moving collector leaves a dead object's address in the runtime's index of names, and a new
+-- object there then gets the old name. Promoted objects meet that often, and young ones rarely.
 newWitness :: IO (Witness, Name)
-newWitness = do
-  before <- collectionCount
-  witness <- unnamed witnessBytes
-  name <- nameOf witness
-  after <- collectionCount
-  if before == after then pure (witness, name) else newWitness
+newWitness = go (8 :: Int)
+  where
+    go checksLeft = do
+      before <- collectionCount
+      witness@(Witness array) <- unnamed witnessBytes
+      name <- nameOf witness
+      isOwn <- if isNonMoving && checksLeft > 0 then c_isNameOf array (hashStableName name) else pure 1
+      after <- collectionCount
+      if before /= after then go checksLeft else if isOwn == 0 then go (checksLeft - 1) else pure (witness, name)
 
--- | The non-moving collector finds a small object dead only once its segment has filled, which may
--- be never. It judges every large object, which is one of more than 3,276 bytes.
+-- | The non-moving collector finds an object dead only once its segment has filled. A segment takes
+-- just seven objects of this size. A large object would be freed before its name is cleared.
 witnessBytes :: Int
-witnessBytes = if isNonMoving then 3300 else 0
+witnessBytes = if isNonMoving then 2100 else 0
+
+-- | Holds enough objects to fill the segments of so many witnesses, during an action.
+fillingSegments :: Int -> IO () -> IO ()
+fillingSegments witnesses action = replicateM (7 * witnesses) (unnamed witnessBytes) >>= \fillers -> action >> touch fillers
 
 unnamed :: Int -> IO Witness
 unnamed (I# bytes) = IO $ \s -> case newByteArray# bytes s of (# s', array #) -> (# s', Witness array #)
@@ -86,3 +96,4 @@ touch value = IO $ \s -> (# touch# value s, () #)
 
 foreign import ccall unsafe "pinfold_hs_collections" collectionCount :: IO Word32
 foreign import ccall unsafe "pinfold_hs_collects_concurrently" c_collectsConcurrently :: CBool
+foreign import ccall unsafe "pinfold_hs_is_name_of" c_isNameOf :: MutableByteArray# RealWorld -> Int -> IO CBool
