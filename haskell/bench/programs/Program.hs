@@ -78,9 +78,9 @@ phase count seed = Phase drawn lives stepCount (if lives == Permanent then stepC
     temporaries = if lives `elem` [Temporary, RareSurvivor] then 0 else oneOf [0, 0, 1, 6] (draw seed 5)
     table = sizeTable drawn
     mean = sum table `quot` length table
-    -- A buffer costs about as much as filling 600 more bytes.
-    within bytes = max 8 (bytes `quot` count `quot` (mean + 600))
-    stepCount = min (within (if lives == Permanent then 400000000 else maxBound)) (within 4000000000 `quot` (1 + temporaries))
+    -- A buffer costs about as much as filling 1,500 more bytes.
+    within bytes = max 8 (bytes `quot` count `quot` (mean + 1500))
+    stepCount = min (within (if lives == Permanent then 400000000 else maxBound)) (within 6000000000 `quot` (1 + temporaries))
     live = max 8 (min (stepCount `quot` if lives == RareSurvivor then 100 else 4) (between 200000 100000000 (draw seed 6) `quot` (mean + 100)))
 
 -- | The sizes that a phase goes through, over and over.

@@ -43,11 +43,11 @@ startNeighbour company = case company of
   SmallObjects megabytes -> keeping (evaluate (IntMap.fromDistinctAscList [(n, n) | n <- [1 .. megabytes * 12500]]))
   LargeObjects megabytes -> keeping (replicateM megabytes (Boxed.replicate 125000 ()))
   StableNames count -> keeping (replicateM count (newIORef () >>= \object -> (,) object <$> makeStableName object))
-  BusyThread -> do
-    counter <- newIORef (0 :: Integer)
-    (,) (pure ()) . killThread <$> forkIO (forever (modifyIORef' counter (+ 1)))
+  BusyThread -> (,) (pure ()) . killThread <$> forkIO (compute 0)
   SlowFinalizers -> pure (newIORef () >>= \object -> void (mkWeakIORef object (threadDelay 500000)), pure ())
   where
+    compute :: Int -> IO ()
+    compute !n = evaluate (length (show n)) >> compute (n + 1)
     keeping make = (,) (pure ()) . freeStablePtr <$> (make >>= newStablePtr)
 
 -- | Each allocator gets a loop of its own, as in a user's program.
