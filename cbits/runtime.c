@@ -62,6 +62,20 @@ static void make_collection_due(void) { __atomic_store_n(&g0->n_new_large_words,
 /* A generation is collected once it has outgrown max_blocks, which each major collection sets anew. */
 static void make_next_collection_major(void) { __atomic_store_n(&oldest()->max_blocks, 0, __ATOMIC_RELAXED); }
 
+/* Haskell puts a plain buffer on GHC's heap if it is no larger than `largest`, and `*collections`
+   still equals `until`. It reads these for each buffer: see Pinfold.Internal.Heap. */
+struct {
+  size_t largest;
+  const uint32_t *collections;
+  uint32_t until;
+} pinfold_hs_heap_permit = {0, &pinfold_hs_heap_permit.until, 0};
+
+static void use_heap(size_t largest) {
+  __atomic_store_n(&pinfold_hs_heap_permit.collections, &g0->collections, __ATOMIC_RELAXED);
+  __atomic_store_n(&pinfold_hs_heap_permit.until, g0->collections, __ATOMIC_RELAXED);
+  __atomic_store_n(&pinfold_hs_heap_permit.largest, largest, __ATOMIC_RELAXED);
+}
+
 static const void *name_table(void) { return __atomic_load_n(&stable_name_table, __ATOMIC_ACQUIRE); }
 
 static void *copy_root(void *root) { return getStablePtr(deRefStablePtr(root)); }
@@ -73,6 +87,7 @@ void pinfold_hs_connect(void) {
       .old_heap_bytes = old_heap_bytes,
       .make_collection_due = make_collection_due,
       .make_next_collection_major = make_next_collection_major,
+      .use_heap = use_heap,
       .name_table = name_table,
       .words_per_name = sizeof(snEntry) / sizeof(StgWord),
       .copy_root = copy_root,

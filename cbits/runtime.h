@@ -21,6 +21,7 @@ struct pinfold_hs_runtime {
   size_t (*old_heap_bytes)(void);
   void (*make_collection_due)(void);
   void (*make_next_collection_major)(void);
+  void (*use_heap)(size_t largest);
   const void *(*name_table)(void);
   size_t words_per_name;
   void *(*copy_root)(void *);

@@ -27,7 +27,6 @@ import Pinfold.Internal.Kind
 import Pinfold.Internal.Layout
 import Pinfold.Internal.Lifetime (catchUp)
 import Pinfold.Internal.Reclaim (reclaimAll)
-import Pinfold.Internal.Slots (dropSlots)
 
 -- | One kind's counters, exact when no other thread is at work.
 data Stats = Stats
@@ -65,8 +64,6 @@ setLimit kind bytes = do
   when (bytes < 0) . throwIO . PinfoldError InvalidSize $
     "limit " ++ show bytes ++ " is negative; maxBound lifts the limit"
   void (callCore (c_setLimit (toCKind kind) (if bytes == maxBound then maxBound else fromIntegral bytes)))
-  -- A capability that is using GHC's heap must ask the core again.
-  dropSlots
   held <- heldBytes <$> getStats kind
   when (held > bytes) (trim kind)
 

@@ -19,13 +19,13 @@ pub enum Advice {
     DropOpenGroups,
     /// Take the name table's lock once, and then call `confirm` with this number.
     Confirm(usize),
-    /// Regroup this copy of a root if it is tracked, and give it an alarm if it has just grown old.
+    /// Regroup this copy of a root if it is tracked, and then do the chore.
     Review {
         root: usize,
-        is_newly_old: bool,
+        chore: Chore,
     },
-    /// Drop the open groups, and let the runtime collect.
-    Collect,
+    /// Drop the open groups, and make a collection due unless there have been more than so many.
+    Collect(u32),
     /// See that somebody asks again after the next collection.
     ArmJanitor {
         round: usize,
@@ -35,6 +35,15 @@ pub enum Advice {
     Refuse,
     /// There was no request.
     Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    None,
+    /// It has outlived one collection, and a second would promote its name.
+    Rename,
+    /// It has just grown old.
+    SetAlarm,
 }
 
 /// A group and its name. Dropping it frees the group's memory.
@@ -47,6 +56,8 @@ pub struct Watch {
     capability: usize,
     /// The collections before it was made or, once it is dead, before that was found.
     since: u32,
+    /// The collections before it got its name.
+    named_since: u32,
     is_dead: bool,
     is_old: bool,
     has_alarm: bool,
@@ -98,8 +109,12 @@ pub struct Collector {
     swept: Clock,
     reading: Option<Reading>,
     readings: usize,
+    survived_bytes: usize,
     kept_bytes: usize,
-    bytes_since_major: usize,
+    minors_since_major: usize,
+    /// Dead groups' names that only a major collection can clear, and how often minor ones have met them.
+    stale_names: usize,
+    stale_visits: usize,
     /// How many groups with members have died or been dissolved.
     pub progress: usize,
     /// How often the janitor has run, and the round for which it was last armed. A plain flag
@@ -120,8 +135,11 @@ impl Collector {
             swept: runtime.clock(),
             reading: None,
             readings: 0,
+            survived_bytes: 0,
             kept_bytes: 0,
-            bytes_since_major: 0,
+            minors_since_major: 0,
+            stale_names: 0,
+            stale_visits: 0,
             progress: 0,
             janitor_round: 0,
             armed_round: None,
@@ -142,11 +160,23 @@ impl Collector {
     /// A caller that `has_read` is not sent to the table again, or other threads' collections could
     /// keep it there for ever.
     pub fn advise(&mut self, request: Option<(Kind, Request)>, has_read: bool) -> Advice {
+        let advice = self.next_step(request, has_read);
+        // A caller with no request may have just set a limit.
+        if advice == Advice::Place(Placement::Heap) || request.is_none() {
+            self.runtime.use_heap(request.is_some());
+        }
+        advice
+    }
+
+    fn next_step(&mut self, request: Option<(Kind, Request)>, has_read: bool) -> Advice {
         let now = self.runtime.clock();
         let is_read = now == self.reading.map_or(self.swept, |reading| reading.clock);
         if !is_read && !has_read && self.refusal.is_none() {
+            let has_young = !self.young.is_empty();
             self.refusal = self.read_names(now).err();
-            return Advice::DropOpenGroups;
+            if has_young {
+                return Advice::DropOpenGroups;
+            }
         }
         if self.refusal.is_some() {
             return match request {
@@ -159,7 +189,7 @@ impl Collector {
                         bytes,
                         ..
                     },
-                )) if memory::may_fit_later(kind, bytes) => Advice::Place(policy::HEAP),
+                )) if memory::may_fit_later(kind, bytes) => Advice::Place(Placement::Heap),
                 Some(_) => Advice::Refuse,
             };
         }
@@ -171,8 +201,8 @@ impl Collector {
         }
         let advice = request.map_or(Advice::Done, |(kind, request)| self.pace(kind, request));
         let expects_news = match advice {
-            Advice::Collect => return advice,
-            Advice::Place(Placement::Heap(_)) => false,
+            Advice::Collect(_) => return advice,
+            Advice::Place(Placement::Heap) => false,
             Advice::Place(_) => true,
             _ => loans::free_returned() || !self.young.is_empty(),
         };
@@ -189,14 +219,9 @@ impl Collector {
             self.runtime.make_next_collection_major();
         }
         if policy::wants_minor(&now) {
-            self.runtime.make_collection_due();
-            return Advice::Collect;
+            return Advice::Collect(self.runtime.clock().collections);
         }
-        let placement = policy::place(request, &now);
-        if let Placement::Heap(bytes) = placement {
-            TOTALS.add_young(kind, policy::is_nursery_sized(request.bytes), bytes);
-        }
-        Advice::Place(placement)
+        Advice::Place(policy::place(request, &now))
     }
 
     pub fn snapshot(&self, kind: Kind) -> Snapshot {
@@ -213,9 +238,11 @@ impl Collector {
             shared_bytes: TOTALS.shared(kind),
             young_nursery_bytes: TOTALS.young(kind, true),
             young_large_bytes: TOTALS.young(kind, false),
+            survived_bytes: self.survived_bytes,
             old_bytes: TOTALS.old(),
             kept_bytes: self.kept_bytes,
-            bytes_since_major: self.bytes_since_major,
+            minors_since_major: self.minors_since_major,
+            stale_visits: self.stale_visits,
         }
     }
 
@@ -224,9 +251,10 @@ impl Collector {
         let table = runtime.table();
         let has_old = clock.majors != self.swept.majors || settings.is_concurrent;
         let lists = [&mut self.young, &mut self.to_review, &mut self.old];
-        let mut is_mapped = true;
+        let (mut is_mapped, mut is_empty) = (true, true);
         for list in lists.into_iter().take(2 + usize::from(has_old)) {
             let note = |watch: &mut Watch, object| watch.is_dead = object == 0;
+            is_empty &= list.is_empty();
             is_mapped &= runtime.read_names(table, list, |watch| watch.name, note)?;
         }
         self.readings += 1;
@@ -237,7 +265,7 @@ impl Collector {
             has_old,
         });
         // With one capability, nothing can be moving the table.
-        if settings.capabilities == 1 {
+        if settings.capabilities == 1 || is_empty {
             self.confirm(self.readings);
         }
         Ok(())
@@ -255,8 +283,16 @@ impl Collector {
     fn sweep(&mut self, Reading { clock, has_old, .. }: Reading) {
         let was_major = clock.majors != self.swept.majors;
         let has_reviews = self.runtime.settings().weak_pointers_die;
+        // GHC promotes an object at its second collection.
+        let age = |since: u32| clock.collections.wrapping_sub(since) as i32;
+        let elapsed = age(self.swept.collections) as usize;
+        self.minors_since_major += elapsed;
+        self.stale_visits += self.stale_names * elapsed;
+        if was_major {
+            (self.minors_since_major, self.stale_names, self.stale_visits) = (0, 0, 0);
+        }
         self.swept = clock;
-        self.bytes_since_major += TOTALS.take_young();
+        TOTALS.clear_young();
 
         let mut dead_old_bytes = 0;
         let lists = [&mut self.young, &mut self.to_review, &mut self.old];
@@ -264,6 +300,7 @@ impl Collector {
             for mut watch in list.extract_if(.., |watch| watch.is_dead) {
                 dead_old_bytes += usize::from(watch.is_old) * watch.group().bytes();
                 watch.group().retire();
+                self.stale_names += usize::from(age(watch.named_since) >= 2);
                 watch.since = clock.collections;
                 self.progress += usize::from(watch.group().members() > 0);
                 self.dead.push(watch);
@@ -273,16 +310,21 @@ impl Collector {
         if was_major {
             let all = self.young.iter().chain(&self.to_review).chain(&self.old);
             self.kept_bytes = all.map(|watch| watch.group().bytes()).sum();
-            self.bytes_since_major = 0;
             let tracked = self.old.extract_if(.., |watch| watch.is_tracked());
             self.to_review.extend(tracked);
         }
 
-        // GHC promotes an object at its second collection.
-        let age = |watch: &Watch| clock.collections.wrapping_sub(watch.since) as i32;
-        let is_due = |watch: &mut Watch| age(watch) >= if watch.is_tracked() { 1 } else { 2 };
-        for mut watch in self.young.extract_if(.., is_due) {
-            watch.is_old = age(&watch) >= 2;
+        let survivors = || self.young.iter().map(|watch| watch.group().bytes());
+        self.survived_bytes = survivors()
+            .sum::<usize>()
+            .saturating_sub(survivors().max().unwrap_or(0));
+
+        let least_age = if has_reviews { 1 } else { 2 };
+        for mut watch in self
+            .young
+            .extract_if(.., |watch| age(watch.since) >= least_age)
+        {
+            watch.is_old = age(watch.since) >= 2;
             if watch.is_old {
                 watch.group().grow_old();
             }
@@ -297,7 +339,11 @@ impl Collector {
         let mut watch = self.to_review.pop()?;
         let advice = Advice::Review {
             root: watch.root.copy(),
-            is_newly_old: watch.is_old && !watch.has_alarm,
+            chore: match (watch.is_old, watch.has_alarm) {
+                (false, _) => Chore::Rename,
+                (true, false) => Chore::SetAlarm,
+                (true, true) => Chore::None,
+            },
         };
         watch.has_alarm = watch.is_old;
         match watch.is_old {
@@ -340,12 +386,14 @@ impl Collector {
             list.try_reserve(all - list.len())?;
         }
         let group = heap::place(Group::new(kind, placement, intake))?;
+        let now = self.runtime.clock().collections;
         let watch = Watch {
             root,
             name,
             group,
             capability,
-            since: self.runtime.clock().collections,
+            since: now,
+            named_since: now,
             is_dead: false,
             is_old: false,
             has_alarm: false,
@@ -353,6 +401,15 @@ impl Collector {
         watch.group().enlist();
         self.young.push(watch);
         Ok(group)
+    }
+
+    /// Watches a young group by another name. Its old witness is still alive, and so is the new.
+    pub fn rename(&mut self, group: &Group, (root, name): (Root, usize)) {
+        let is_meant = |watch: &&mut Watch| std::ptr::eq(watch.group(), group);
+        if let Some(watch) = self.young.iter_mut().rfind(is_meant) {
+            (watch.root, watch.name) = (root, name);
+            watch.named_since = self.runtime.clock().collections;
+        }
     }
 
     /// See [`Group::dissolve`].

@@ -66,7 +66,7 @@ impl Wish {
 /// The advice's number in the low four bits, and its argument above.
 fn encode(advice: Advice) -> usize {
     let (number, argument) = match advice {
-        Advice::Place(Placement::Heap(bytes)) => (0, bytes),
+        Advice::Place(Placement::Heap) => (0, 0),
         Advice::Place(Placement::Chunk(bytes)) => (1, bytes),
         Advice::Place(Placement::Shared(bytes)) => (2, bytes),
         Advice::Place(Placement::Tracked(bytes)) => (3, bytes),
@@ -75,9 +75,9 @@ fn encode(advice: Advice) -> usize {
         Advice::Done => (6, 0),
         Advice::DropOpenGroups => (7, 0),
         Advice::Confirm(reading) => (8, reading),
-        Advice::Review { root, is_newly_old } => (9 + usize::from(is_newly_old), root),
-        Advice::Collect => (11, 0),
-        Advice::ArmJanitor { round } => (12, round),
+        Advice::Review { root, chore } => (9 + chore as usize, root),
+        Advice::Collect(collections) => (12, collections as usize),
+        Advice::ArmJanitor { round } => (13, round),
     };
     argument << 4 | number
 }
@@ -128,9 +128,13 @@ extern "C" fn pinfold_hs_is_name_of(payload: usize, name: usize) -> bool {
     object.flatten().is_some_and(is_header)
 }
 
+/// Does nothing if another collection has followed so many, since one serves all who wanted it.
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_make_collection_due() {
-    step(|collector| collector.runtime.make_collection_due());
+extern "C" fn pinfold_hs_make_collection_due(collections: u32) {
+    let runtime = step(|collector| collector.runtime);
+    if let Some(runtime) = runtime.filter(|runtime| runtime.clock().collections == collections) {
+        runtime.make_collection_due();
+    }
 }
 
 /// The check at start-up has failed.
@@ -289,6 +293,15 @@ unsafe extern "C" fn pinfold_hs_new_survivors(
         .map_or(0, |group| group.as_ptr() as usize)
 }
 
+/// It takes over `root`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_rename(group: &Group, root: usize, name: usize) {
+    // SAFETY: the caller gives it up.
+    step(|collector| {
+        collector.rename(group, (unsafe { Root::new(root, collector.runtime) }, name))
+    });
+}
+
 /// A member's address above its number's low byte, which is all that a tracked group's has; or 0.
 #[inline]
 fn join(group: &Group, memory: Memory, address: usize, bytes: usize) -> Result<usize, Error> {
@@ -315,12 +328,13 @@ fn order_for(group: &Group, wish: Wish, size: usize, align: usize) -> Option<Ord
             align: 64,
             ..order
         }),
+        (Placement::Alone, _) if policy::merges(order.kind, size) => Some(order.merging()),
         (_, Intake::New { lane, .. }) if lane == wish.lane(size, align) => Some(order),
         _ => None,
     }
 }
 
-/// What `pinfold_hs_add` gives where `pinfold_hs_add_waiting` has to be called.
+/// What `pinfold_hs_add` gives where `pinfold_hs_wait_for_block` has to be called.
 const MUST_WAIT: usize = 1;
 
 /// Allocates a member as [`join`] gives it, or gives 0 if the group has no room.
@@ -336,26 +350,46 @@ extern "C" fn pinfold_hs_add(group: &Group, wish: Wish, size: usize, align: usiz
     quietly(add).unwrap_or(MUST_WAIT)
 }
 
-/// The same, but it can wait, and says why it failed.
+/// Gets the block that `pinfold_hs_add` would, for `pinfold_hs_add_block`. It can wait, and so must
+/// not lock the group: a fork would not wait for it to finish.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn pinfold_hs_add_waiting(
+unsafe extern "C" fn pinfold_hs_wait_for_block(
     group: &Group,
     wish: Wish,
     size: usize,
     align: usize,
     error: *mut pinfold_error,
 ) -> usize {
-    let add = || {
-        let Some(order) = order_for(group, wish, size, align) else {
-            return Ok(0);
-        };
-        let block = Block::new(order)?;
-        // A fork waits for this lock, and so never finds the group's taken.
-        let _collector = COLLECTOR.lock();
-        join_block(group, block, order)
+    let allocate = || {
+        order_for(group, wish, size, align)
+            .map(Block::new)
+            .transpose()
     };
     // SAFETY: `error` is null or the caller's.
-    unsafe { guard(error, add) }.unwrap_or(0)
+    let block = unsafe { guard(error, allocate) }.ok().flatten();
+    block.map_or(0, Block::into_address)
+}
+
+/// Takes over what `pinfold_hs_wait_for_block` gave for this request, and answers as [`join`] does.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pinfold_hs_add_block(
+    group: &Group,
+    address: usize,
+    wish: Wish,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> usize {
+    let Some(order) = order_for(group, wish, size, align) else {
+        return 0;
+    };
+    // SAFETY: the caller gives up the block, and `error` is null or the caller's.
+    unsafe {
+        guard(error, || {
+            join_block(group, Block::from_address(address, order.is_hidden), order)
+        })
+    }
+    .unwrap_or(0)
 }
 
 /// Adds a new count on a handle, as [`join`] gives it but with 1 for its address.
@@ -427,7 +461,7 @@ unsafe extern "C" fn pinfold_hs_allocate_scoped(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_free(address: usize) {
     // SAFETY: the caller has it from `pinfold_hs_allocate_scoped`.
-    drop(unsafe { Block::from_address(address) });
+    drop(unsafe { Block::from_address(address, false) });
 }
 
 /// A handle on memory that `root`, a stable pointer, keeps valid. It takes over `root` in any case.

@@ -26,15 +26,13 @@ impl Totals {
         self.young[kind as usize][usize::from(is_nursery_sized)].load(Relaxed)
     }
 
-    pub fn add_young(&self, kind: Kind, is_nursery_sized: bool, bytes: usize) {
+    fn add_young(&self, kind: Kind, is_nursery_sized: bool, bytes: usize) {
         self.young[kind as usize][usize::from(is_nursery_sized)].fetch_add(bytes, Relaxed);
     }
 
-    /// Starts counting anew, and gives the sum so far.
-    pub fn take_young(&self) -> usize {
+    pub fn clear_young(&self) {
         let counts = self.young.as_flattened().iter();
-        let used = counts.filter(|bytes| bytes.load(Relaxed) > 0);
-        used.map(|bytes| bytes.swap(0, Relaxed)).sum()
+        counts.for_each(|bytes| bytes.store(0, Relaxed));
     }
 
     pub fn shared(&self, kind: Kind) -> usize {

@@ -34,6 +34,16 @@ pub struct Order {
     pub is_hidden: bool,
 }
 
+impl Order {
+    /// For a block that skips the size classes and the threads' caches, as the pool's do when they are
+    /// aligned above a page. It merges with its neighbours when it is freed, so that buffers of any
+    /// size then reuse memory that the CPU still has cached.
+    pub fn merging(self) -> Self {
+        let align = self.align.max(8192);
+        Self { align, ..self }
+    }
+}
+
 fn owner(is_hidden: bool) -> Owner {
     match is_hidden {
         true => Owner::Chunk,
@@ -87,18 +97,15 @@ impl Block {
         self.address
     }
 
-    /// For [`Block::from_address`]. The block is not hidden.
+    /// For [`Block::from_address`].
     pub fn into_address(self) -> usize {
         std::mem::ManuallyDrop::new(self).address
     }
 
     /// # Safety
     /// The address came from [`Block::into_address`], and is used once.
-    pub unsafe fn from_address(address: usize) -> Self {
-        Self {
-            address,
-            is_hidden: false,
-        }
+    pub unsafe fn from_address(address: usize, is_hidden: bool) -> Self {
+        Self { address, is_hidden }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Every number and every decision about collected memory, as pure functions of a [`Snapshot`].
 
+use crate::kind::Kind;
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
@@ -10,16 +12,21 @@ const SHARED_BYTES: usize = 4 * SMALL;
 /// The sharing budget of each capability. It holds a round of temporaries, with room to spare.
 const SHARING_BUDGET: usize = 8 * MIB;
 /// Each capability allocates at least this much between the minor collections that we ask for.
-/// Less costs collections; more cycles through more than the CPU's last cache holds.
-const LEAST_ALLOWANCE: usize = 4 * MIB;
+/// Buffers that cycle through so little stay in the CPU's second cache.
+const LEAST_ALLOWANCE: usize = MIB;
+/// The same where collections cost more than that cache gains: because they stop several
+/// capabilities, or because they would promote buffers that die a little later.
+const RELAXED_ALLOWANCE: usize = 4 * MIB;
 /// Old buffers grow by at least this much between the major collections that we ask for.
 const LEAST_OLD_GROWTH: usize = 4 * MIB;
 /// No more than this share of a limit is young, and no more than this share is shared.
 const LIMIT_SHARE: usize = 8;
-/// Allocating and filling so many bytes costs about twenty times what collecting one does.
-const BYTES_PER_RETRIED_BYTE: usize = 1024;
+/// The work between two minor collections costs at least ten times what collecting so many bytes does.
+const RETRIED_BYTES_PER_MINOR: usize = 2 * KIB;
 /// Every collection goes through all names, which for so many takes some microseconds.
 const MOST_NAMES: usize = 2000;
+/// A collection takes as long to go through one name as through so many bytes of the heap.
+const BYTES_PER_NAME: usize = 8;
 /// A tracked group has at most so many members, and a shared one sixteen times as many.
 pub const TRACKED_MEMBERS: usize = 256;
 /// A tracked group has at most so many bytes, since a member that a finalizer keeps holds them all.
@@ -47,11 +54,11 @@ pub struct Request {
     pub can_keep_chunk: bool,
 }
 
-/// Where the next buffer goes, and so many bytes of its like after it.
+/// Where the next buffer goes. A number gives the bytes of its like that may follow it there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// GHC's pinned heap.
-    Heap(usize),
+    /// GHC's pinned heap, until the next collection.
+    Heap,
     /// One block, under one name, that is cut into buffers.
     Chunk(usize),
     /// Blocks under one name, which all live as long as any does.
@@ -99,15 +106,24 @@ pub struct Snapshot {
     /// The kind's bytes since the last collection, split by [`is_nursery_sized`].
     pub young_nursery_bytes: usize,
     pub young_large_bytes: usize,
+    /// All kinds' young bytes that outlived the last collection, without the largest group of them.
+    pub survived_bytes: usize,
     /// All kinds' bytes that have outlived two collections.
     pub old_bytes: usize,
-    /// All kinds' bytes that the last major collection left, and those allocated since.
+    /// All kinds' bytes that the last major collection left.
     pub kept_bytes: usize,
-    pub bytes_since_major: usize,
+    pub minors_since_major: usize,
+    /// How often collections since then have gone through a name that a major one would clear.
+    pub stale_visits: usize,
 }
 
 pub fn is_small(bytes: usize) -> bool {
     bytes <= SMALL
+}
+
+/// Whether a block is better merged with its neighbours than cached for its size.
+pub fn merges(kind: Kind, bytes: usize) -> bool {
+    kind == Kind::Aligned && !is_small(bytes)
 }
 
 pub fn is_nursery_sized(bytes: usize) -> bool {
@@ -134,9 +150,6 @@ pub fn largest_in_chunk(chunk_bytes: usize) -> usize {
     chunk_bytes / 4
 }
 
-/// For memory that is on GHC's heap because the name table cannot be used.
-pub const HEAP: Placement = Placement::Heap(SHARED_BYTES);
-
 pub fn place(request: Request, now: &Snapshot) -> Placement {
     let shared = shared_bytes(now);
     let may_share = request.bytes <= largest_in_chunk(shared) && !is_sharing_budget_spent(now);
@@ -145,7 +158,7 @@ pub fn place(request: Request, now: &Snapshot) -> Placement {
     let is_small = is_small(request.bytes);
     match request.need {
         Need::Plain if may_share && request.can_keep_chunk => Placement::Chunk(shared),
-        Need::Plain if is_small && now.limit == usize::MAX => HEAP,
+        Need::Plain if is_small && now.limit == usize::MAX => Placement::Heap,
         Need::Exact if may_share && is_busy => Placement::Shared(shared),
         need if now.can_track
             && (now.names >= MOST_NAMES || is_small && need != Need::Unshared) =>
@@ -163,20 +176,26 @@ pub fn most_tracked_bytes(limit: usize) -> usize {
 
 /// Never sooner than GHC would collect for the same buffers on its heap, unless a limit is near.
 pub fn wants_minor(now: &Snapshot) -> bool {
-    let nurseries = now.nursery_bytes.max(LEAST_ALLOWANCE) * now.capabilities;
-    let large = (LEAST_ALLOWANCE * now.capabilities).max(now.large_allowance_bytes);
+    let allowance = match now.capabilities {
+        1 => (4 * now.survived_bytes).clamp(LEAST_ALLOWANCE, RELAXED_ALLOWANCE),
+        _ => RELAXED_ALLOWANCE,
+    };
+    let nurseries = now.nursery_bytes.max(allowance) * now.capabilities;
+    let large = (allowance * now.capabilities).max(now.large_allowance_bytes);
     now.young_nursery_bytes >= nurseries
         || now.young_large_bytes >= large
         || now.young_nursery_bytes + now.young_large_bytes > now.limit / LIMIT_SHARE
 }
 
-/// When GHC would collect its old generation if our old bytes were in it; or when dead chunks may
-/// be what has spent the sharing budget, and finding out is cheap.
+/// When GHC would collect its old generation if our old bytes were in it; when dead names have cost
+/// as much as clearing them would; or when dead chunks may be what has spent the sharing budget, and
+/// finding out is cheap.
 pub fn wants_major(now: &Snapshot) -> bool {
     let growth = (now.old_factor - 1.0) * (now.heap_bytes + now.kept_bytes) as f64;
     now.old_bytes > now.kept_bytes + LEAST_OLD_GROWTH.max(growth as usize)
+        || now.stale_visits * BYTES_PER_NAME > now.heap_bytes
         || is_sharing_budget_spent(now)
-            && now.bytes_since_major / BYTES_PER_RETRIED_BYTE > now.heap_bytes
+            && now.minors_since_major * RETRIED_BYTES_PER_MINOR > now.heap_bytes
 }
 
 /// Whether to move a tracked group's live members out. That frees its dead ones, or saves the name

@@ -34,6 +34,7 @@ pub struct Runtime {
     old_heap_bytes: extern "C" fn() -> usize,
     make_collection_due: extern "C" fn(),
     make_next_collection_major: extern "C" fn(),
+    use_heap: extern "C" fn(usize),
     name_table: extern "C" fn() -> usize,
     /// An entry's first word is its object, or null once that is dead.
     words_per_name: usize,
@@ -96,6 +97,11 @@ impl Runtime {
 
     pub fn make_next_collection_major(&self) {
         (self.make_next_collection_major)()
+    }
+
+    /// Whether small plain buffers go to GHC's heap without asking, until the next collection.
+    pub fn use_heap(&self, is_used: bool) {
+        (self.use_heap)(if is_used { super::policy::SMALL } else { 0 })
     }
 
     pub fn table(&self) -> usize {

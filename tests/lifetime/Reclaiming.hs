@@ -1,5 +1,3 @@
-{-# LANGUAGE BangPatterns #-}
-
 -- | Dropped buffers are freed in time, though the program never asks for a collection.
 module Reclaiming (scenarios, evenWhenLate) where
 
@@ -31,6 +29,7 @@ scenarios =
   , ("with-finalizers", withFinalizers)
   , ("idle", idle)
   , ("few-names", fewNames)
+  , ("no-stale-names", noStaleNames)
   ]
 
 -- | Allocates so many buffers, of which only the latest stay reachable.
@@ -94,11 +93,21 @@ idle = do
   peak <- residentBytes
   eventually (performMinorGC >> threadDelay 20000 >> (< peak - 300 * mib) <$> residentBytes)
 
--- | Minor collections scan the name table, and a fresh name's number shows how large that is.
+-- | Every collection goes through all names.
 fewNames = do
-  largest <- newIORef 0
-  let probe = newIORef () >>= makeStableName >>= \name -> modifyIORef' largest (max (hashStableName name))
-      step !kept n = marked Aligned 600 n >>= \ !buffer -> (buffer : kept) <$ when (n `mod` 1000 == 0) probe
-  foldM step [] [1 .. 200000] >>= mapM_ intact
-  replicateM_ 3 (performMajorGC >> threadDelay 50000 >> probe)
-  readIORef largest >>= check . (< 16384)
+  kept <- foldM (\kept n -> marked Aligned 600 n >>= \buffer -> pure (buffer : kept)) [] [1 .. 200000]
+  namesInUse >>= check . (< 4000)
+  mapM_ intact kept
+
+-- | Each buffer outlives one collection; then each dies at once but is noticed only after two.
+noStaleNames = forM_ [(2, pure ()), (1, replicateM_ 2 performMinorGC)] $ \(width, between) -> do
+  performMajorGC
+  window plain width 10000 200000 (between >> when (width == 2) performMinorGC)
+  namesInUse >>= check . (< 2000)
+
+-- | Fresh names take the free numbers first, so their numbers show how many others are taken.
+namesInUse :: IO Int
+namesInUse = do
+  let count = 20000
+  names <- replicateM count (newIORef () >>= \object -> (,) object <$> makeStableName object)
+  pure $! maximum (map (hashStableName . snd) names) - count

@@ -18,12 +18,17 @@ import Text.Read (readMaybe)
 -- | Seconds, and peak resident megabytes.
 type Cost = (Double, Double)
 
--- | The fastest of three runs of each, which take turns.
+once :: Int -> Int -> (Allocator, [String]) -> IO Cost
+once seed times (allocator, flags) = do
+  self <- getExecutablePath
+  read <$> readProcess self (["child", show allocator, show seed, show times, "+RTS"] ++ flags) ""
+
+-- | The fastest of three runs of each, which take turns. The program is lengthened until base needs
+-- about a fifth of a second, or the first page faults would be most of what is measured.
 costs :: Int -> [(Allocator, [String])] -> IO [Cost]
 costs seed contenders = do
-  self <- getExecutablePath
-  let once (allocator, flags) = read <$> readProcess self (["child", show allocator, show seed, "+RTS"] ++ flags) ""
-  map (minimumBy (comparing fst)) . transpose <$> replicateM 3 (mapM once contenders)
+  (seconds, _) <- once seed 1 (last contenders)
+  map (minimumBy (comparing fst)) . transpose <$> replicateM 3 (mapM (once seed (max 1 (round (0.2 / seconds)))) contenders)
 
 -- | Our speed over base's, and our peak over the most that it should be.
 compareOn :: Int -> Int -> IO (Double, Double)
@@ -52,8 +57,8 @@ main = do
   hSetBuffering stdout LineBuffering
   arguments <- getArgs
   case (arguments, mapM readMaybe arguments) of
-    (["child", allocator, seed], _) -> do
-      seconds <- run (read allocator) (generate (read seed))
+    (["child", allocator, seed, times], _) -> do
+      seconds <- run (read allocator) (lengthen (read times) (generate (read seed)))
       status <- map words . lines <$> readFile "/proc/self/status"
       print (seconds, sum [read kib * 1024 / 1e6 | "VmHWM:" : kib : _ <- status] :: Double)
     (_, Just []) -> compareAll 1000 60 [1, 2]

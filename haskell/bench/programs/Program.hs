@@ -1,5 +1,5 @@
 -- | Programs drawn from a seed: what they allocate, how long it lives, and what else they do.
-module Program (Program (..), Phase (..), Sizes (..), Lifetime (..), Neighbour (..), generate, describe, sizeTable, mix) where
+module Program (Program (..), Phase (..), Sizes (..), Lifetime (..), Neighbour (..), generate, lengthen, describe, sizeTable, mix) where
 
 import Data.Bits (shiftR, xor)
 import Data.List (intercalate)
@@ -80,8 +80,14 @@ phase count seed = Phase drawn lives stepCount (if lives == Permanent then stepC
     mean = sum table `quot` length table
     -- A buffer costs about as much as filling 1,500 more bytes.
     within bytes = max 8 (bytes `quot` count `quot` (mean + 1500))
-    stepCount = min (within (if lives == Permanent then 400000000 else maxBound)) (within 6000000000 `quot` (1 + temporaries))
+    stepCount = min (within (if lives == Permanent then 400000000 else maxBound)) (within 4000000000 `quot` (1 + temporaries))
     live = max 8 (min (stepCount `quot` if lives == RareSurvivor then 100 else 4) (between 200000 100000000 (draw seed 6) `quot` (mean + 100)))
+
+-- | So many times the steps, with as much alive.
+lengthen :: Int -> Program -> Program
+lengthen times program = program {phases = map longer (phases program)}
+  where
+    longer part = if lifetime part == Permanent then part else part {steps = times * steps part}
 
 -- | The sizes that a phase goes through, over and over.
 sizeTable :: Sizes -> [Int]

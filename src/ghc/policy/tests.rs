@@ -15,9 +15,11 @@ const FRESH: Snapshot = Snapshot {
     shared_bytes: 0,
     young_nursery_bytes: 0,
     young_large_bytes: 0,
+    survived_bytes: 0,
     old_bytes: 0,
     kept_bytes: 0,
-    bytes_since_major: 0,
+    minors_since_major: 0,
+    stale_visits: 0,
 };
 
 macro_rules! with {
@@ -41,7 +43,7 @@ fn placements() {
         (Plain, 100, FRESH, Chunk(512 * KIB)),
         (Plain, SMALL, FRESH, Chunk(512 * KIB)),
         (Plain, SMALL + 1, FRESH, Alone),
-        (Plain, 100, spent, HEAP),
+        (Plain, 100, spent, Heap),
         (Plain, SMALL + 1, spent, Alone),
         (Plain, 100, with!(shared_bytes: 9 * MIB, capabilities: 2), Chunk(512 * KIB)),
         (Plain, 100, with!(shared_bytes: 9 * MIB, nursery_bytes: 64 * MIB), Chunk(512 * KIB)),
@@ -68,7 +70,7 @@ fn a_request_that_takes_no_chunk_gets_none() {
         can_keep_chunk: false,
         ..request(Plain, 100)
     };
-    assert_eq!(place(request, &FRESH), HEAP);
+    assert_eq!(place(request, &FRESH), Heap);
     assert_eq!(place(request, &with!(limit: 64 * MIB)), Tracked(64 * KIB));
 }
 
@@ -97,15 +99,18 @@ fn sharing_never_passes_its_bound() {
 fn minor_collections() {
     for (now, expected) in [
         (FRESH, false),
-        (with!(young_nursery_bytes: 4 * MIB - 1), false),
-        (with!(young_nursery_bytes: 4 * MIB), true),
-        (with!(young_large_bytes: 4 * MIB), true),
+        (with!(young_nursery_bytes: MIB - 1), false),
+        (with!(young_nursery_bytes: MIB), true),
+        (with!(young_large_bytes: MIB), true),
+        (with!(young_large_bytes: 3 * MIB, survived_bytes: MIB), false),
+        (with!(young_large_bytes: 4 * MIB, survived_bytes: 9 * MIB), true),
+        (with!(young_large_bytes: 8 * MIB, capabilities: 2), true),
         (with!(young_large_bytes: 4 * MIB, capabilities: 2), false),
         (with!(young_nursery_bytes: 63 * MIB, nursery_bytes: 64 * MIB), false),
         (with!(young_nursery_bytes: 64 * MIB, nursery_bytes: 64 * MIB), true),
         (with!(young_large_bytes: 31 * MIB, large_allowance_bytes: 32 * MIB), false),
-        (with!(young_large_bytes: MIB, limit: 8 * MIB), false),
-        (with!(young_large_bytes: MIB + 1, limit: 8 * MIB), true),
+        (with!(young_large_bytes: MIB / 2, limit: 4 * MIB), false),
+        (with!(young_large_bytes: MIB / 2 + 1, limit: 4 * MIB), true),
         (with!(limit: 0), false),
     ] {
         assert_eq!(wants_minor(&now), expected, "{now:?}");
@@ -124,9 +129,11 @@ fn major_collections() {
         (with!(old_bytes: 101 * MIB, heap_bytes: 100 * MIB, old_factor: 3.0), false),
         (with!(old_bytes: 100 * MIB, kept_bytes: 50 * MIB), false),
         (with!(old_bytes: 102 * MIB, kept_bytes: 50 * MIB), true),
-        (with!(bytes_since_major: 2000 * MIB), false),
-        (with!(bytes_since_major: 2000 * MIB, shared_bytes: 9 * MIB), true),
-        (with!(bytes_since_major: 2000 * MIB, shared_bytes: 9 * MIB, heap_bytes: 2 * MIB), false),
+        (with!(stale_visits: 100_000), false),
+        (with!(stale_visits: 200_000), true),
+        (with!(minors_since_major: 1000), false),
+        (with!(minors_since_major: 1000, shared_bytes: 9 * MIB), true),
+        (with!(minors_since_major: 1000, shared_bytes: 9 * MIB, heap_bytes: 2 * MIB), false),
     ] {
         assert_eq!(wants_major(&now), expected, "{now:?}");
     }

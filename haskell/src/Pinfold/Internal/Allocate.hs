@@ -6,26 +6,22 @@
 module Pinfold.Internal.Allocate (allocatePlain, allocateExact, collectedWith) where
 
 import Control.Monad (when)
-import Data.Bits ((.&.))
-import Data.Primitive.ByteArray
 import Foreign.C.Types (CInt (..))
 import Foreign.ForeignPtr.Unsafe (unsafeForeignPtrToPtr)
-import Foreign.Ptr (minusPtr, nullPtr, plusPtr)
+import Foreign.Ptr (Ptr, nullPtr)
 import GHC.Exts (Addr#, Int (..), Int#, State#, unsafeCoerce#)
 import GHC.ForeignPtr (ForeignPtr (..), ForeignPtrContents)
 import GHC.IO (IO (..))
-import GHC.Ptr (Ptr (..))
-import Pinfold.Internal.Contents
 import Pinfold.Internal.Cursor
 import Pinfold.Internal.Error
 import Pinfold.Internal.Group
+import Pinfold.Internal.Heap
 import Pinfold.Internal.Kind
 import Pinfold.Internal.Lifetime
 import Pinfold.Internal.Pure
 import Pinfold.Internal.Reclaim
 import Pinfold.Internal.Request
 import Pinfold.Internal.Slots
-import Pinfold.Internal.Witness
 
 -- | 'Aligned' memory from wherever is best. It takes a size and an alignment.
 allocatePlain :: Int -> Int -> IO (ForeignPtr a)
@@ -53,13 +49,9 @@ plain# :: Int# -> Int# -> HiddenPointer
 plain# size# align# s = hidePointer quickly s
   where
     (size, align) = (I# size#, I# align#)
-    quickly =
-      readSlot cursorLane >>= \case
-        InChunk cursor witness -> cut cursor (pure . inChunk witness)
-        OnHeap cursor -> cut cursor (const (onHeap size align))
-        _ -> slowly
-    cut cursor found = advance cursor size align >>= \address -> if address == nullPtr then slowly else found address
-    {-# INLINE cut #-}
+    quickly = mayUseHeap size align >>= \may -> if may then onHeap size align else readSlot chunkLane >>= cut
+    cut (InChunk cursor key) = advance cursor size align >>= \at -> if at == nullPtr then slowly else pure (keeping key at)
+    cut _ = slowly
     slowly = allocateSlowly (wishFor Plain Aligned) size align
 {-# NOINLINE plain# #-}
 
@@ -78,19 +70,6 @@ exact# wish# size# align# s = hidePointer quickly s
 {- HLINT ignore plain# "Eta reduce" -}
 {- HLINT ignore exact# "Eta reduce" -}
 
-inChunk :: Witness -> Ptr a -> ForeignPtr a
-inChunk (Witness array) (Ptr address) = ForeignPtr address (contentsKeepingArray array)
-{-# INLINE inChunk #-}
-
--- | GHC aligns an array by padding it within a block, which suits only small alignments.
-onHeap :: Int -> Int -> IO (ForeignPtr a)
-onHeap size align = do
-  bytes@(MutableByteArray array) <-
-    if align <= 512 then newAlignedPinnedByteArray size align else newPinnedByteArray (size + align)
-  case nullPtr `plusPtr` ((mutableByteArrayContents bytes `minusPtr` nullPtr + align - 1) .&. negate align) of
-    Ptr address -> pure (ForeignPtr address (contentsKeepingArray array))
-{-# INLINE onHeap #-}
-
 allocateSlowly :: Wish -> Int -> Int -> IO (ForeignPtr a)
 allocateSlowly wish size align = collectedWith addBlock (Request wish size align)
 {-# NOINLINE allocateSlowly #-}
@@ -103,7 +82,10 @@ addBlock request group = admit group (\core -> calling (c_add core) request) ref
   where
     refused 0 = pure (Right Nothing)
     refused _ = tryCore $ \cError ->
-      admit group (\core -> calling (c_addWaiting core) request cError) (const (pure Nothing)) (pure . Just)
+      admit group (addWaiting cError) (const (pure Nothing)) (pure . Just)
+    addWaiting cError core = do
+      block <- calling (c_waitForBlock core) request cError
+      if block == nullPtr then pure 0 else calling (c_addBlock core block) request cError
 
 -- | A member of this capability's open group, or of wherever the core then places it.
 collectedWith :: Add a -> Request -> IO (ForeignPtr a)
@@ -120,9 +102,7 @@ placeAnew :: Add a -> Lane -> Request -> IO (Either PinfoldError (ForeignPtr a))
 placeAnew add lane request@(Request wish size align) =
   placementFor request >>= \case
     Refused -> explain
-    Heap bytes -> do
-      newCursor (nullPtr `plusPtr` bytes) bytes >>= writeSlot cursorLane . OnHeap
-      Right <$> onHeap size align
+    Heap -> Right <$> onHeap size align
     NewGroup advice -> inNewGroup advice $ \group -> do
       outcome <- add request group
       when (takesMore advice) (writeSlot lane (InGroup group))
@@ -132,8 +112,8 @@ placeAnew add lane request@(Request wish size align) =
         Right (Just block) -> do
           cursor <- newCursor (unsafeForeignPtrToPtr block) bytes
           address <- advance cursor size align
-          writeSlot cursorLane (InChunk cursor (groupWitness group))
-          if address == nullPtr then again else pure (Right (inChunk (groupWitness group) address))
+          writeSlot chunkLane (InChunk cursor (groupKey group))
+          if address == nullPtr then again else pure (Right (keeping (groupKey group) address))
         -- When memory is short, the buffer alone may still fit.
         _ -> placeAnew add lane (Request (withoutChunk wish) size align)
   where
@@ -144,4 +124,7 @@ placeAnew add lane request@(Request wish size align) =
 foreign import ccall unsafe "pinfold_hs_lane" c_lane :: Wish -> Int -> Int -> IO Lane
 foreign import ccall unsafe "pinfold_hs_explain" c_explain :: Int -> Int -> Ptr CError -> IO CInt
 foreign import ccall unsafe "pinfold_hs_add" c_add :: Ptr CGroup -> Wish -> Int -> Int -> IO Int
-foreign import ccall safe "pinfold_hs_add_waiting" c_addWaiting :: Ptr CGroup -> Wish -> Int -> Int -> Ptr CError -> IO Int
+foreign import ccall safe "pinfold_hs_wait_for_block"
+  c_waitForBlock :: Ptr CGroup -> Wish -> Int -> Int -> Ptr CError -> IO (Ptr ())
+foreign import ccall unsafe "pinfold_hs_add_block"
+  c_addBlock :: Ptr CGroup -> Ptr () -> Wish -> Int -> Int -> Ptr CError -> IO Int

@@ -4,27 +4,33 @@
 --
 -- base's constructors keep either a byte array or finalizers. Libraries read and even shrink the
 -- array of a @MallocPtr@, so we use 'PlainForeignPtr', and tie the memory's owner to its variable.
-module Pinfold.Internal.Contents (contentsKeeping, contentsKeepingArray, finalizedCount) where
+module Pinfold.Internal.Contents (contentsKeepingKey, contentsKeepingArray, finalizedCount) where
 
 import Control.Monad (void)
 import Data.IORef (IORef, atomicModifyIORef', mkWeakIORef, newIORef, readIORef)
-import GHC.Exts (MutableByteArray#, RealWorld, nullAddr#)
+import Data.Primitive.ByteArray (MutableByteArray (..))
+import GHC.Exts (MutVar#, MutableByteArray#, RealWorld, nullAddr#)
 import GHC.ForeignPtr
 import GHC.IORef (atomicSwapIORef)
-import Pinfold.Internal.Witness (Witness (..), touch)
+import Pinfold.Internal.Key (Key (..))
+import Pinfold.Internal.Witness (touch)
 import System.IO.Unsafe (unsafeInterleaveIO, unsafePerformIO)
 
--- | Leave the result a thunk, which keeps the owner for three words. It is forced only when someone
--- adds or runs a finalizer. Apply it anew for each pointer, so that each has finalizers of its own.
+-- | Leave the result a thunk, which takes three words. It is forced only when someone adds or runs
+-- a finalizer. Apply it anew for each pointer, so that each has finalizers of its own.
+contentsKeepingKey :: MutVar# RealWorld [a] -> ForeignPtrContents
+contentsKeepingKey key = contentsKeeping (Key key)
+{-# NOINLINE contentsKeepingKey #-}
+
+contentsKeepingArray :: MutableByteArray# RealWorld -> ForeignPtrContents
+contentsKeepingArray array = contentsKeeping (MutableByteArray array)
+{-# NOINLINE contentsKeepingArray #-}
+
 contentsKeeping :: owner -> ForeignPtrContents
 contentsKeeping owner = unsafePerformIO $ do
   variable <- newIORef NoFinalizers
   PlainForeignPtr variable <$ tie owner variable
 {-# NOINLINE contentsKeeping #-}
-
-contentsKeepingArray :: MutableByteArray# RealWorld -> ForeignPtrContents
-contentsKeepingArray array = contentsKeeping (Witness array)
-{-# NOINLINE contentsKeepingArray #-}
 
 -- | Keeps the owner for as long as the variable, through the finalizer of a weak pointer.
 --

@@ -7,11 +7,14 @@ module Pinfold.Internal.Group
   ( Group
   , CGroup
   , Root
-  , groupWitness
+  , GroupKey
+  , groupKey
+  , keeping
   , newGroup
   , admit
   , rootedGroup
   , regroup
+  , rename
   ) where
 
 import Control.Exception (mask_)
@@ -35,51 +38,76 @@ import System.IO.Unsafe (unsafePerformIO)
 import System.Mem.StableName (hashStableName)
 import System.Mem.Weak (Weak, deRefWeak)
 
--- | The core's record of a group, which is valid while the group's witness is alive.
+-- | The core's record of a group, which is valid while the group's key is alive.
 data CGroup
 
 data Group = Group
   { record :: !(Ptr CGroup)
-  , groupWitness :: !Witness
-  , keys :: !(Maybe Keys)
+  , groupKey :: {-# UNPACK #-} !GroupKey
+  , memberKeys :: !(Maybe MemberKeys)
   -- ^ Only a tracked group has them.
   }
 
+type GroupKey = Key Witness
+
+type MemberKey = Key GroupKey
+
 -- | Each member's key, at the member's number.
-type Keys = SmallMutableArray RealWorld (Maybe (Weak Key))
+type MemberKeys = SmallMutableArray RealWorld (Maybe (Weak MemberKey))
 
 -- | What the core keeps alive for a group: its name, and a way back to it.
 data Root = Root !Name !(IORef (Maybe (Weak Group)))
 
--- | Makes a witness, tracked or not, and has a foreign call tie a group to its name. The call takes
--- over the root. Where it made no group it gives a small number, which is passed on.
+-- | Gives a foreign call a root, which it takes over, and the number of the name in that.
+withRoot :: Name -> IORef (Maybe (Weak Group)) -> (StablePtr Root -> Int -> IO a) -> IO a
+withRoot name wayBack call = mask_ (newStablePtr (Root name wayBack) >>= (`call` hashStableName name))
+
+-- | Has a foreign call make a group, tracked or not, for a name. Where the call made none it gives
+-- a small number, which is passed on.
 newGroup :: Bool -> (StablePtr Root -> Int -> IO Int) -> IO (Either Int Group)
 newGroup isTracked create = do
   (witness, name) <- newWitness
   wayBack <- newIORef Nothing
-  answer <- mask_ (newStablePtr (Root name wayBack) >>= (`create` hashStableName name))
+  answer <- withRoot name wayBack create
   if answer < 2
     then pure (Left answer)
     else do
+      key <- newKey witness
       members <- if isTracked then Just <$> newSmallArray c_trackedMembers Nothing else pure Nothing
-      let group = Group (nullPtr `plusPtr` answer) witness members
-      when (c_weakPointersDie /= 0) (weakWitness witness group >>= writeIORef wayBack . Just)
+      let group = Group (nullPtr `plusPtr` answer) key members
+      when (c_weakPointersDie /= 0) (weakOn key group >>= writeIORef wayBack . Just)
       pure (Right group)
+
+-- | Gives a group that has outlived one collection a new witness.
+--
+-- We have to hold a name until after its witness has died. If that took a second collection the name
+-- would be promoted, and every minor collection would go through it until the next major one.
+rename :: Group -> IO ()
+rename group = do
+  (witness, name) <- newWitness
+  keepAlso (groupKey group) witness
+  wayBack <- weakOn (groupKey group) group >>= newIORef . Just
+  withRoot name wayBack (c_rename (record group))
+  touch group
+
+keeping :: Key b -> Ptr a -> ForeignPtr a
+keeping (Key key) (Ptr address) = ForeignPtr address (contentsKeepingKey key)
+{-# INLINE keeping #-}
 
 -- | Has a foreign call add a member, and makes a pointer that keeps it. The call gives the member's
 -- address above the low byte of its number, or else a small number, which is passed on.
 admit :: Group -> (Ptr CGroup -> IO Int) -> (Int -> IO b) -> (ForeignPtr a -> IO b) -> IO b
-admit (Group core witness@(Witness array) members) add refused admitted = do
+admit (Group core key members) add refused admitted = do
   answer <- add core
-  touch witness
-  case nullPtr `plusPtr` (answer `unsafeShiftR` 8) of
+  touch key
+  let address = nullPtr `plusPtr` (answer `unsafeShiftR` 8)
+  case members of
     _ | answer < 256 -> refused answer
-    Ptr address -> case members of
-      Nothing -> admitted (ForeignPtr address (contentsKeepingArray array))
-      Just table -> do
-        key <- newKey witness
-        weakKey key >>= writeSmallArray table (answer .&. 255) . Just
-        admitted (ForeignPtr address (contentsKeeping key))
+    Nothing -> admitted $! keeping key address
+    Just table -> do
+      own <- newKey key
+      weakOn own own >>= writeSmallArray table (answer .&. 255) . Just
+      admitted $! keeping own address
 {-# INLINE admit #-}
 
 -- | Frees a copy of a root, and gives its group unless only finalizers can reach that.
@@ -96,7 +124,7 @@ readWeakly variable = readIORef variable >>= maybe (pure Nothing) deRefWeak
 --
 -- A member that this misses stays where it is, and its key keeps that group alive.
 regroup :: Group -> IO ()
-regroup group = for_ (keys group) $ \table -> do
+regroup group = for_ (memberKeys group) $ \table -> do
   count <- c_members (record group)
   live <- fmap catMaybes . forM [0 .. count - 1] $ \number ->
     readSmallArray table number >>= \case
@@ -110,21 +138,21 @@ regroup group = for_ (keys group) $ \table -> do
       unless hasMoved $ do
         made <- newGroup True (\root name -> c_newSurvivors root name (record group))
         for_ made $ \target -> do
-          weakWitness (groupWitness target) target >>= atomicWriteIORef newest . Just
+          weakOn (groupKey target) target >>= atomicWriteIORef newest . Just
           move survivor group target
-  touch (groupWitness group)
+  touch group
 
 -- | A member's number, and its key.
-data Survivor = Survivor !Int !(Weak Key) !Key
+data Survivor = Survivor !Int !(Weak MemberKey) !MemberKey
 
 -- | Says whether the second group had room. The key keeps both groups while the member is on its way.
 move :: Survivor -> Group -> Group -> IO Bool
 move (Survivor number weak key) from to = do
-  setWitnesses key [groupWitness from, groupWitness to]
+  keepOnly key [groupKey from, groupKey to]
   newNumber <- c_move (record from) number (record to)
-  setWitnesses key [groupWitness (if newNumber < 0 then from else to)]
+  keepOnly key [groupKey (if newNumber < 0 then from else to)]
   -- Last, because from here on another thread may move the member again.
-  when (newNumber >= 0) $ for_ (keys to) $ \table -> writeSmallArray table newNumber (Just weak)
+  when (newNumber >= 0) $ for_ (memberKeys to) $ \table -> writeSmallArray table newNumber (Just weak)
   pure (newNumber >= 0)
 
 -- | For each kind, the group that takes survivors.
@@ -139,3 +167,4 @@ foreign import ccall unsafe "pinfold_hs_group_kind" c_groupKind :: Ptr CGroup ->
 foreign import ccall unsafe "pinfold_hs_dissolve" c_dissolve :: Ptr CGroup -> Int -> IO CBool
 foreign import ccall unsafe "pinfold_hs_move" c_move :: Ptr CGroup -> Int -> Ptr CGroup -> IO Int
 foreign import ccall unsafe "pinfold_hs_new_survivors" c_newSurvivors :: StablePtr Root -> Int -> Ptr CGroup -> IO Int
+foreign import ccall unsafe "pinfold_hs_rename" c_rename :: Ptr CGroup -> StablePtr Root -> Int -> IO ()

@@ -1,24 +1,31 @@
 {-# LANGUAGE MagicHash #-}
 {-# LANGUAGE UnboxedTuples #-}
 
--- | What stands between the pointers to a tracked member and its group's witness, so that the
--- member can change groups. See Note [Lifetimes] in "Pinfold.Internal.Lifetime".
-module Pinfold.Internal.Key (Key, newKey, setWitnesses, weakKey) where
+-- | What a pointer keeps alive. A key keeps other things alive in turn, and those can be changed.
+-- See Note [Lifetimes] in "Pinfold.Internal.Lifetime".
+module Pinfold.Internal.Key (Key (..), newKey, keepOnly, keepAlso, weakOn, onDeath) where
 
 import GHC.Exts
 import GHC.IO (IO (..))
+import GHC.IORef (IORef (..), atomicModifyIORef')
+import GHC.STRef (STRef (..))
 import GHC.Weak (Weak (..))
-import Pinfold.Internal.Witness (Witness)
 
--- | Only the variable counts, because the optimiser may copy the box.
-data Key = Key (MutVar# RealWorld [Witness])
+-- | Only the variable counts, because the optimiser may copy or drop the box.
+data Key a = Key (MutVar# RealWorld [a])
 
-newKey :: Witness -> IO Key
-newKey witness = IO $ \s -> case newMutVar# [witness] s of (# s', variable #) -> (# s', Key variable #)
+newKey :: a -> IO (Key a)
+newKey kept = IO $ \s -> case newMutVar# [kept] s of (# s', variable #) -> (# s', Key variable #)
 
--- | Evaluates them first, since a thunk could keep other witnesses too.
-setWitnesses :: Key -> [Witness] -> IO ()
-setWitnesses (Key variable) witnesses = foldr seq (IO (\s -> (# writeMutVar# variable witnesses s, () #))) witnesses
+-- | Evaluates them first, since a thunk could keep more.
+keepOnly :: Key a -> [a] -> IO ()
+keepOnly (Key variable) kept = foldr seq (IO (\s -> (# writeMutVar# variable kept s, () #))) kept
 
-weakKey :: Key -> IO (Weak Key)
-weakKey key@(Key variable) = IO $ \s -> case mkWeakNoFinalizer# variable key s of (# s', weak #) -> (# s', Weak weak #)
+keepAlso :: Key a -> a -> IO ()
+keepAlso (Key variable) more = atomicModifyIORef' (IORef (STRef variable)) (\kept -> (more : kept, ()))
+
+weakOn :: Key a -> b -> IO (Weak b)
+weakOn (Key variable) value = IO $ \s -> case mkWeakNoFinalizer# variable value s of (# s', weak #) -> (# s', Weak weak #)
+
+onDeath :: Key a -> IO () -> IO ()
+onDeath (Key variable) (IO finalizer) = IO $ \s -> case mkWeak# variable () finalizer s of (# s', _ #) -> (# s', () #)

@@ -2,13 +2,14 @@
 module Pinfold.Internal.Lifetime (Placement (..), placementFor, openGroup, takesMore, catchUp) where
 
 import Control.Concurrent (forkIO, threadDelay)
-import Control.Monad (void, when)
+import Control.Monad (void)
 import Data.Bits (unsafeShiftR, (.&.))
 import Data.Foldable (for_)
 import Foreign.C.Types (CBool (..))
 import Foreign.Ptr (nullPtr, plusPtr)
 import Foreign.StablePtr (StablePtr, castPtrToStablePtr)
 import Pinfold.Internal.Group
+import Pinfold.Internal.Key (onDeath)
 import Pinfold.Internal.Request
 import Pinfold.Internal.Slots
 import Pinfold.Internal.Startup (start)
@@ -19,22 +20,22 @@ import System.IO.Error (tryIOError)
 ~~~~~~~~~~~~~~~~~~~
 A finalizer cannot say when to free a buffer: it runs even when another object's finalizer can still
 reach the buffer and keep it, and it waits behind every other finalizer. The runtime clears a stable
-name's entry only when nothing at all can reach its object. So each pointer keeps a named object
-alive, its *witness*, and the core (src/ghc) frees the witness's *group* of blocks when it finds
-that entry null.
+name's entry only when nothing at all can reach its object. So each pointer keeps a *key* alive,
+the key keeps a named object alive, its *witness*, and the core (src/ghc) frees the key's *group* of
+blocks when it finds that entry null.
 
 A name costs as much as many small buffers, and every collection goes through all names. So only a
 large buffer is alone in its group. The others are in one of these:
 
   a chunk          One block, which a cursor cuts into plain buffers.
-  a shared group   Blocks with exact bounds, whose pointers keep the witness directly.
-  a tracked group  The same, but each member's pointers keep a *key*, which keeps the witness, and
-                   the group has a weak pointer to each key. When some keys have died, the live
-                   members move to another group, and the old witness dies with the rest.
+  a shared group   Blocks with exact bounds, whose pointers all keep the group's key.
+  a tracked group  The same, but each member has a key of its own, which keeps the group's, and the
+                   group has a weak pointer to each. When some of those have died, the live members
+                   move to another group, and the old group dies with the rest.
 
 One live buffer keeps a whole chunk or shared group, so the core gives those a budget. Past it, plain
 buffers go to GHC's own heap and the others to tracked groups. A weak pointer only ever decides
-whether a member moves, so one that dies too soon frees nothing.
+whether a member moves or a group is renamed, so one that dies too soon frees nothing.
 
 Another capability's makeStableName may be reallocating the table while the core reads it. The core
 copies it with a call that cannot fault. We then make a name ourselves, which waits for the table's
@@ -47,8 +48,7 @@ between any two.
 
 -- | Where the core wants a buffer.
 data Placement
-  = -- | On GHC's heap, with so many bytes of its like after it.
-    Heap !Int
+  = Heap
   | -- | In a new chunk of so many bytes.
     Chunk !Int !Advice
   | NewGroup !Advice
@@ -74,16 +74,17 @@ follow ask = start >> go 0
       advice@(Advice word) <- ask hasRead
       let argument = word `unsafeShiftR` 4
       case word .&. 15 of
-        0 -> pure (Heap argument)
+        0 -> pure Heap
         1 -> pure (Chunk argument advice)
         number
           | number <= 4 -> pure (NewGroup advice)
           | number <= 6 -> pure Refused
         7 -> dropSlots >> go 1
         8 -> makeAName >> c_confirm argument >> go hasRead
-        9 -> review argument False >> go hasRead
-        10 -> review argument True >> go hasRead
-        11 -> dropSlots >> makeAName >> go 0
+        9 -> review argument mempty >> go hasRead
+        10 -> review argument rename >> go hasRead
+        11 -> review argument setAlarm >> go hasRead
+        12 -> dropSlots >> collectNow (fromIntegral argument) >> go 0
         _ -> afterNextCollection janitor >> c_janitorArmed argument >> go hasRead
 {-# INLINE follow #-}
 
@@ -100,11 +101,14 @@ openGroup request advice@(Advice word) = do
 takesMore :: Advice -> Bool
 takesMore (Advice word) = word .&. 15 /= 4
 
--- | An old group gets a finalizer, so that a program that has stopped allocating still frees it.
-review :: Int -> Bool -> IO ()
-review root isNewlyOld = do
+review :: Int -> (Group -> IO ()) -> IO ()
+review root chore = do
   found <- rootedGroup (castPtrToStablePtr (nullPtr `plusPtr` root))
-  for_ found $ \group -> regroup group >> when isNewlyOld (onDeath (groupWitness group) catchUp)
+  for_ found $ \group -> regroup group >> chore group
+
+-- | An old group gets a finalizer, so that a program that has stopped allocating still frees it.
+setAlarm :: Group -> IO ()
+setAlarm group = onDeath (groupKey group) catchUp
 
 -- | Frees young groups for a program that has stopped allocating. It runs only after a collection,
 -- and only while there are such groups, so it does not keep an idle program awake.

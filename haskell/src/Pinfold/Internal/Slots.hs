@@ -6,33 +6,30 @@
 --
 -- The slots are only a cache. A thread may move to another capability at any moment, and a write
 -- may be lost, and either costs no more than a trip to the core.
-module Pinfold.Internal.Slots (Slot (..), Lane (..), cursorLane, readSlot, writeSlot, dropSlots, myCapability) where
+module Pinfold.Internal.Slots (Slot (..), Lane (..), chunkLane, readSlot, writeSlot, dropSlots, myCapability) where
 
 {- Only its macros are wanted, not its C comments.
 #include "DerivedConstants.h"
 -}
 
 import Control.Concurrent (getNumCapabilities)
-import Data.IORef (IORef, atomicWriteIORef, newIORef, readIORef)
+import Data.IORef (IORef, newIORef, readIORef, writeIORef)
 import Data.Primitive.SmallArray
 import GHC.Exts
 import GHC.IO (IO (..), unsafePerformIO)
 import Pinfold.Internal.Cursor (Cursor)
-import Pinfold.Internal.Group (Group)
-import Pinfold.Internal.Witness (Witness)
+import Pinfold.Internal.Group (Group, GroupKey)
 
 data Slot
   = Empty
-  | InChunk {-# UNPACK #-} !Cursor {-# UNPACK #-} !Witness
-  | -- | The cursor only counts bytes, so that we ask the core again when it is spent.
-    OnHeap {-# UNPACK #-} !Cursor
+  | InChunk {-# UNPACK #-} !Cursor {-# UNPACK #-} !GroupKey
   | InGroup {-# UNPACK #-} !Group
 
 -- | Which of a capability's slots. The core numbers those of groups: see @Wish::lane@.
 newtype Lane = Lane Int
 
-cursorLane :: Lane
-cursorLane = Lane (lanes - 1)
+chunkLane :: Lane
+chunkLane = Lane (lanes - 1)
 
 lanes :: Int
 lanes = 12
@@ -66,7 +63,7 @@ dropSlots :: IO ()
 dropSlots = readIORef table >>= \(Table capabilities _) -> emptySlots capabilities
 
 emptySlots :: Int -> IO ()
-emptySlots atLeast = getNumCapabilities >>= newTable . max atLeast >>= atomicWriteIORef table
+emptySlots atLeast = getNumCapabilities >>= newTable . max atLeast >>= writeIORef table
 
 -- | @CurrentTSO->cap->no@, in two loads. 'threadCapability' costs as much as a whole allocation.
 myCapability :: IO Int

@@ -38,7 +38,7 @@ namesBehave = do
   rescued <- newIORef Nothing
   afterNextCollection (writeIORef rescued (Just entrusted))
   before <- collectionCount
-  c_makeCollectionDue >> makeAName
+  collectNow before
   after <- collectionCount
   let names = [heldName, droppedName, entrustedName]
   deaths <- mapM (c_isDead . hashStableName) names
@@ -47,6 +47,5 @@ namesBehave = do
 
 foreign import ccall unsafe "pinfold_hs_connect" c_connect :: IO ()
 foreign import ccall unsafe "&pinfold_hs_shut_down" c_shutDown :: FinalizerPtr ()
-foreign import ccall unsafe "pinfold_hs_make_collection_due" c_makeCollectionDue :: IO ()
 foreign import ccall unsafe "pinfold_hs_is_dead" c_isDead :: Int -> IO Int
 foreign import ccall unsafe "pinfold_hs_distrust_names" c_distrustNames :: IO ()

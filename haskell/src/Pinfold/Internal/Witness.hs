@@ -6,13 +6,12 @@
 
 -- | The heap objects whose deaths we watch. See Note [Lifetimes] in "Pinfold.Internal.Lifetime".
 module Pinfold.Internal.Witness
-  ( Witness (..)
+  ( Witness
   , Name
   , newWitness
   , makeAName
   , fillingSegments
-  , weakWitness
-  , onDeath
+  , collectNow
   , afterNextCollection
   , collectionCount
   , isNonMoving
@@ -26,7 +25,6 @@ import Foreign.C.Types (CBool (..))
 import GHC.Exts
 import GHC.IO (IO (..))
 import GHC.StableName (StableName (..), hashStableName)
-import GHC.Weak (Weak (..))
 
 -- | Only the array counts, because the optimiser may copy or drop the box.
 data Witness = Witness (MutableByteArray# RealWorld)
@@ -73,16 +71,13 @@ foreign import prim "stg_makeStableNamezh"
   nameArray# :: MutableByteArray# RealWorld -> State# RealWorld -> (# State# RealWorld, StableName# () #)
 #endif
 
--- | Collects if a collection is due, and waits for whoever holds the name table's lock.
+-- | Waits for whoever holds the name table's lock.
 makeAName :: IO ()
 makeAName = unnamed 0 >>= nameOf >>= touch
 
-weakWitness :: Witness -> a -> IO (Weak a)
-weakWitness (Witness array) value = IO $ \s ->
-  case mkWeakNoFinalizer# array value s of (# s', weak #) -> (# s', Weak weak #)
-
-onDeath :: Witness -> IO () -> IO ()
-onDeath (Witness array) (IO finalizer) = IO $ \s -> case mkWeak# array () finalizer s of (# s', _ #) -> (# s', () #)
+-- | Has the runtime collect, unless it has done so since 'collectionCount' gave this number.
+collectNow :: Word32 -> IO ()
+collectNow count = c_makeCollectionDue count >> makeAName
 
 afterNextCollection :: IO () -> IO ()
 afterNextCollection action = newIORef () >>= \doomed -> void (mkWeakIORef doomed action)
@@ -97,3 +92,4 @@ touch value = IO $ \s -> (# touch# value s, () #)
 foreign import ccall unsafe "pinfold_hs_collections" collectionCount :: IO Word32
 foreign import ccall unsafe "pinfold_hs_collects_concurrently" c_collectsConcurrently :: CBool
 foreign import ccall unsafe "pinfold_hs_is_name_of" c_isNameOf :: MutableByteArray# RealWorld -> Int -> IO CBool
+foreign import ccall unsafe "pinfold_hs_make_collection_due" c_makeCollectionDue :: Word32 -> IO ()
