@@ -9,6 +9,7 @@ use crate::kind::Kind;
 use crate::sys::brief_lock::BriefLock;
 use crate::sys::heap;
 use std::ptr::NonNull;
+use std::time::Instant;
 
 pub static COLLECTOR: BriefLock<Option<Collector>> = BriefLock::new(None);
 
@@ -109,6 +110,11 @@ pub struct Collector {
     swept: Clock,
     reading: Option<Reading>,
     readings: usize,
+    allowance: usize,
+    /// When we noticed the last collection.
+    resumed: Instant,
+    /// When we asked for one that we have yet to notice, and how things stood.
+    asked: Option<(Instant, Snapshot)>,
     survived_bytes: usize,
     kept_bytes: usize,
     minors_since_major: usize,
@@ -135,6 +141,9 @@ impl Collector {
             swept: runtime.clock(),
             reading: None,
             readings: 0,
+            allowance: policy::FIRST_ALLOWANCE,
+            resumed: Instant::now(),
+            asked: None,
             survived_bytes: 0,
             kept_bytes: 0,
             minors_since_major: 0,
@@ -172,6 +181,7 @@ impl Collector {
         let now = self.runtime.clock();
         let is_read = now == self.reading.map_or(self.swept, |reading| reading.clock);
         if !is_read && !has_read && self.refusal.is_none() {
+            self.time_collection();
             let has_young = !self.young.is_empty();
             self.refusal = self.read_names(now).err();
             if has_young {
@@ -219,9 +229,18 @@ impl Collector {
             self.runtime.make_next_collection_major();
         }
         if policy::wants_minor(&now) {
+            self.asked.get_or_insert_with(|| (Instant::now(), now));
             return Advice::Collect(self.runtime.clock().collections);
         }
         Advice::Place(policy::place(request, &now))
+    }
+
+    fn time_collection(&mut self) {
+        let now = Instant::now();
+        if let Some((asked, then)) = self.asked.take() {
+            self.allowance = policy::next_allowance(&then, asked - self.resumed, now - asked);
+        }
+        self.resumed = now;
     }
 
     pub fn snapshot(&self, kind: Kind) -> Snapshot {
@@ -232,6 +251,7 @@ impl Collector {
             large_allowance_bytes: settings.large_allowance_bytes,
             old_factor: settings.old_factor,
             heap_bytes: self.runtime.old_heap_bytes(),
+            allowance: self.allowance,
             can_track: settings.weak_pointers_die,
             names: self.names(),
             limit: memory::limit(kind),

@@ -303,7 +303,7 @@ unsafe extern "C" fn pinfold_hs_rename(group: &Group, root: usize, name: usize) 
 }
 
 /// A member's address above its number's low byte, which is all that a tracked group's has; or 0.
-#[inline]
+#[inline(always)]
 fn join(group: &Group, memory: Memory, address: usize, bytes: usize) -> Result<usize, Error> {
     const { assert!(policy::TRACKED_MEMBERS <= 256) };
     let _memory = memory;
@@ -311,7 +311,7 @@ fn join(group: &Group, memory: Memory, address: usize, bytes: usize) -> Result<u
     Ok(added.map_or(0, |number| address << 8 | number & 255))
 }
 
-#[inline]
+#[inline(always)]
 fn join_block(group: &Group, block: Block, order: Order) -> Result<usize, Error> {
     // Alignment costs memory too.
     let (address, bytes) = (block.address(), order.size.max(order.align.min(4096)));

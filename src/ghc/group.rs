@@ -119,7 +119,7 @@ impl Group {
     }
 
     /// Gives the member's number, or the member back if there is no room. An empty group has room.
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, member: Member) -> Result<Result<usize, Member>, Error> {
         let mut state = self.state.lock();
         if !self.make_room(&mut state, member.bytes)? {
@@ -128,7 +128,7 @@ impl Group {
         Ok(Ok(self.push(&mut state, member)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn make_room(&self, state: &mut State, bytes: usize) -> Result<bool, Error> {
         if state.is_full || state.is_dissolved {
             return Ok(false);
@@ -143,7 +143,7 @@ impl Group {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, state: &mut State, member: Member) -> usize {
         state.bytes += member.bytes;
         if state.counts_as_old {

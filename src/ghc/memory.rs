@@ -60,7 +60,7 @@ impl Block {
     }
 
     /// Gives `None` rather than wait, and for any error.
-    #[inline]
+    #[inline(always)]
     pub fn without_waiting(order: Order) -> Option<Self> {
         let Order {
             kind, size, align, ..

@@ -1,6 +1,7 @@
 //! Every number and every decision about collected memory, as pure functions of a [`Snapshot`].
 
 use crate::kind::Kind;
+use std::time::Duration;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -14,9 +15,10 @@ const SHARING_BUDGET: usize = 8 * MIB;
 /// Each capability allocates at least this much between the minor collections that we ask for.
 /// Buffers that cycle through so little stay in the CPU's second cache.
 const LEAST_ALLOWANCE: usize = MIB;
-/// The same where collections cost more than that cache gains: because they stop several
-/// capabilities, or because they would promote buffers that die a little later.
-const RELAXED_ALLOWANCE: usize = 4 * MIB;
+/// The same where collections are dear. Its chunks still fit the sharing budget.
+const MOST_ALLOWANCE: usize = SHARING_BUDGET - 2 * SHARED_BYTES;
+/// Between those two, the program runs so many times as long as the collection that follows.
+const RUN_PER_COLLECTION: f64 = 6.0;
 /// Old buffers grow by at least this much between the major collections that we ask for.
 const LEAST_OLD_GROWTH: usize = 4 * MIB;
 /// No more than this share of a limit is young, and no more than this share is shared.
@@ -97,6 +99,8 @@ pub struct Snapshot {
     pub old_factor: f64,
     /// GHC's own old generation.
     pub heap_bytes: usize,
+    /// See [`next_allowance`].
+    pub allowance: usize,
     pub can_track: bool,
     pub names: usize,
     /// The kind's limit, or `usize::MAX`.
@@ -174,12 +178,22 @@ pub fn most_tracked_bytes(limit: usize) -> usize {
     TRACKED_BYTES.min(limit / LIMIT_SHARE / 4)
 }
 
+pub const FIRST_ALLOWANCE: usize = LEAST_ALLOWANCE;
+
+/// A capability's allowance, after the program took `run` to allocate and `collection` to collect.
+/// It moves only part of the way, since one timing can be far off.
+pub fn next_allowance(now: &Snapshot, run: Duration, collection: Duration) -> usize {
+    let bytes = (now.young_nursery_bytes + now.young_large_bytes) / now.capabilities;
+    let wanted = bytes as f64 * RUN_PER_COLLECTION * collection.div_duration_f64(run);
+    (3 * now.allowance + (wanted as usize).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE)) / 4
+}
+
 /// Never sooner than GHC would collect for the same buffers on its heap, unless a limit is near.
 pub fn wants_minor(now: &Snapshot) -> bool {
-    let allowance = match now.capabilities {
-        1 => (4 * now.survived_bytes).clamp(LEAST_ALLOWANCE, RELAXED_ALLOWANCE),
-        _ => RELAXED_ALLOWANCE,
-    };
+    // Where buffers outlive one collection, an early second one would promote them.
+    let allowance = now
+        .allowance
+        .max((4 * now.survived_bytes).min(MOST_ALLOWANCE / 2));
     let nurseries = now.nursery_bytes.max(allowance) * now.capabilities;
     let large = (allowance * now.capabilities).max(now.large_allowance_bytes);
     now.young_nursery_bytes >= nurseries

@@ -9,6 +9,7 @@ const FRESH: Snapshot = Snapshot {
     large_allowance_bytes: MIB,
     old_factor: 2.0,
     heap_bytes: MIB,
+    allowance: FIRST_ALLOWANCE,
     can_track: true,
     names: 0,
     limit: usize::MAX,
@@ -104,8 +105,8 @@ fn minor_collections() {
         (with!(young_large_bytes: MIB), true),
         (with!(young_large_bytes: 3 * MIB, survived_bytes: MIB), false),
         (with!(young_large_bytes: 4 * MIB, survived_bytes: 9 * MIB), true),
-        (with!(young_large_bytes: 8 * MIB, capabilities: 2), true),
-        (with!(young_large_bytes: 4 * MIB, capabilities: 2), false),
+        (with!(young_large_bytes: 7 * MIB, allowance: 4 * MIB, capabilities: 2), false),
+        (with!(young_large_bytes: 8 * MIB, allowance: 4 * MIB, capabilities: 2), true),
         (with!(young_nursery_bytes: 63 * MIB, nursery_bytes: 64 * MIB), false),
         (with!(young_nursery_bytes: 64 * MIB, nursery_bytes: 64 * MIB), true),
         (with!(young_large_bytes: 31 * MIB, large_allowance_bytes: 32 * MIB), false),
@@ -114,6 +115,24 @@ fn minor_collections() {
         (with!(limit: 0), false),
     ] {
         assert_eq!(wants_minor(&now), expected, "{now:?}");
+    }
+}
+
+#[test]
+fn allowances_settle_between_their_bounds() {
+    for (run_per_mib, collection, expected) in [
+        (60, 1, MIB),
+        (60, 30, 3 * MIB),
+        (1, 900, 7 * MIB),
+        (0, 0, MIB),
+    ] {
+        let mut now = FRESH;
+        for _ in 0..60 {
+            now.young_large_bytes = now.allowance;
+            let run = Duration::from_micros(run_per_mib).mul_f64(now.allowance as f64 / MIB as f64);
+            now.allowance = next_allowance(&now, run, Duration::from_micros(collection));
+        }
+        assert!(now.allowance.abs_diff(expected) < KIB, "{now:?}");
     }
 }
 
