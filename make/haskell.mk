@@ -17,8 +17,11 @@ haskell-tools: c-tools
 haskell: haskell-tools
 	$(CABAL) build lib:pinfold
 
+# Tests may use head. Compilers before 9.8 do not know the warning.
+NO_PARTIAL_WARNING := -Wno-unrecognised-warning-flags -Wno-x-partial
+
 # DIR/Name.hs becomes $(BUILD)/DIR/Name. GHC knows best what is out of date.
-GHC = $(CABAL) -v0 exec -- ghc -v0 -O -Wall -Wno-missing-signatures -Werror -threaded -rtsopts \
+GHC = $(CABAL) -v0 exec -- ghc -v0 -O -Wall -Wno-missing-signatures $(NO_PARTIAL_WARNING) -Werror -threaded -rtsopts \
   -i$(<D) -outputdir $@.objects $< -o $@
 
 $(BUILD)/%: %.hs haskell

@@ -34,10 +34,14 @@ install_libraries() (
   "${apt[@]}" source --download-only haskell-{primitive,vector-stream,vector,splitmix,random,quickcheck,bitvec,vector-algorithms}
   for archive in *.orig.tar.*; do tar --extract --file "$archive"; done
   for package in primitive vector-stream vector splitmix random QuickCheck bitvec vector-algorithms; do
-    # Only the tests use the later ones, which take many minutes to optimise.
-    case $package in primitive | vector-stream | vector) level=-O1 ;; *) level=-O0 ;; esac
+    case $package in
+      primitive) flag=--enable-library-profiling ;;
+      vector | vector-stream) flag=-O1 ;;
+      # Only the tests use these, and they take many minutes to optimise.
+      *) flag=--ghc-options=-O0 ;;
+    esac
     env --chdir="$(echo "$package"-[0-9]*/)" \
-      cabal -v0 v1-install --global --prefix="$root/libraries" --allow-newer --ghc-options=$level
+      cabal -v0 v1-install --global --prefix="$root/libraries" --allow-newer $flag
   done
 )
 

@@ -15,6 +15,8 @@ use crate::handle::Handle;
 use crate::kind::Kind;
 use crate::layout::Layout;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// `Pinfold.Internal.Request.Wish`: a kind in the low three bits, then a need, then these flags.
 #[derive(Clone, Copy)]
@@ -148,14 +150,22 @@ extern "C" fn pinfold_hs_distrust_names() {
     });
 }
 
+/// Calls that have taken dead groups from the collector, and are still freeing them.
+static FREEING: AtomicUsize = AtomicUsize::new(0);
+
 /// Frees the dead groups of `capability`, or all, outside the collector's lock.
 fn advise(request: Option<(Kind, Request)>, capability: Option<usize>, has_read: bool) -> usize {
-    let advice = quietly(|| {
-        let ask = |it: &mut Collector| (it.advise(request, has_read), it.take_dead(capability));
-        let asked = COLLECTOR.lock().as_mut().map(ask);
-        Ok(asked.map(|(advice, _dead)| advice))
+    let asked = step(|collector| {
+        let advice = collector.advise(request, has_read);
+        let dead = Some(collector.take_dead(capability)).filter(|dead| !dead.is_empty());
+        (advice, dead.inspect(|_| _ = FREEING.fetch_add(1, Relaxed)))
     });
-    encode(advice.flatten().unwrap_or(Advice::Refuse))
+    let (advice, dead) = asked.unwrap_or((Advice::Refuse, None));
+    if let Some(dead) = dead {
+        quietly(|| Ok(dead).map(drop));
+        FREEING.fetch_sub(1, Release);
+    }
+    encode(advice)
 }
 
 #[unsafe(no_mangle)]
@@ -438,6 +448,10 @@ extern "C" fn pinfold_hs_move(group: &Group, number: usize, target: &Group) -> i
 extern "C" fn pinfold_hs_progress(words: &mut [usize; 2]) {
     *words =
         step(|collector| [collector.occupied_groups(), collector.progress]).unwrap_or_default();
+    // A trim that follows must find all that has died back in the pool.
+    while FREEING.load(Acquire) > 0 {
+        std::thread::yield_now();
+    }
 }
 
 /// A block for `pinfold_hs_free`. With an `error` it can wait; with none it gives null instead.

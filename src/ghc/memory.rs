@@ -19,10 +19,8 @@ pub enum Memory {
     Handle(#[expect(dead_code, reason = "kept for its drop")] Handle),
 }
 
-pub struct Block {
-    address: usize,
-    is_hidden: bool,
-}
+/// An address, with its lowest bit set if the block is hidden. A flag of its own would stall each copy.
+pub struct Block(usize);
 
 #[derive(Clone, Copy)]
 pub struct Order {
@@ -87,32 +85,29 @@ impl Block {
             // SAFETY: the block is fresh, and has this size.
             unsafe { zero(allocation, order.size) };
         }
-        Self {
-            address: allocation.address,
-            is_hidden: order.is_hidden,
-        }
+        Self(allocation.address | usize::from(order.is_hidden))
     }
 
     pub fn address(&self) -> usize {
-        self.address
+        self.0 & !1
     }
 
     /// For [`Block::from_address`].
     pub fn into_address(self) -> usize {
-        std::mem::ManuallyDrop::new(self).address
+        std::mem::ManuallyDrop::new(self).address()
     }
 
     /// # Safety
     /// The address came from [`Block::into_address`], and is used once.
     pub unsafe fn from_address(address: usize, is_hidden: bool) -> Self {
-        Self { address, is_hidden }
+        Self(address | usize::from(is_hidden))
     }
 }
 
 impl Drop for Block {
     #[inline]
     fn drop(&mut self) {
-        pool::free(self.address, owner(self.is_hidden));
+        pool::free(self.address(), owner(self.0 & 1 == 1));
     }
 }
 

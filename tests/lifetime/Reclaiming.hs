@@ -16,7 +16,7 @@ evenWhenLate :: [(String, IO ())]
 evenWhenLate =
   [ ("limit", underLimit (256 * mib) (forM_ [1 .. 100] (marked Aligned (16 * mib) >=> intact)))
   , ("ring", underLimit (256 * mib) (window plain 32 2000 mib (pure ())))
-  , ("queue", forM_ [plain, marked Aligned] $ \allocate -> window allocate 200 30000 40000 (pure ()) >> live Aligned >>= check . (< 600 * mib))
+  , ("queue", forM_ [plain, marked Aligned] $ \allocate -> underLimit (256 * mib) (window allocate 200 30000 40000 (pure ())))
   ]
 
 scenarios :: [(String, IO ())]
@@ -53,7 +53,8 @@ fullLimit = underLimit (8 * mib) $ do
   mapM_ intact kept
   marked Aligned (8 * mib) 0 >>= intact
 
-paced = window plain 24 1500 mib (live Aligned >>= check . (< 600 * mib))
+paced = forM_ [(plain, 24, mib), (plain, 200, 40000), (marked Aligned, 200, 40000)] $ \(allocate, width, size) ->
+  window allocate width (1500 * mib `quot` size) size (live Aligned >>= check . (< 300 * mib))
 
 -- | Each step uses temporaries, and keeps a small result.
 survivors = forM_ ((,) <$> [plain, marked Aligned] <*> [1024, 65536]) $ \(allocate, size) -> do

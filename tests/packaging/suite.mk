@@ -1,6 +1,6 @@
 # Each way to get pinfold, tried from outside the checkout.
 TESTS += install one-core hmatrix
-SLOW_TESTS += cargo-routes cabal-sdist cabal-git ghc-9.6
+SLOW_TESTS += cargo-routes cabal-sdist cabal-git ghc-9.6 ghc-9.10.2 ghc-9.12.1
 PACKAGING := tests/packaging
 
 test-install: all
@@ -17,6 +17,9 @@ test-cabal-sdist test-cabal-git: test-cabal-%: haskell-tools
 
 test-ghc-9.6:
 	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-lifetime test-one-core test-hmatrix test-cabal-sdist test-cabal-git
+
+test-ghc-9.10.2 test-ghc-9.12.1: test-ghc-%:
+	scripts/with-ghc.sh $* $(RUN_EACH) make test-haskell test-lifetime test-unusable-names test-lifetime-instrumented test-one-core
 
 # A Haskell program and a C library built on libpinfold.so must share one core, however they meet.
 ONE_CORE := $(BUILD)/$(PACKAGING)/one-core

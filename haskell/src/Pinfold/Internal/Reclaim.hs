@@ -35,8 +35,9 @@ collectYoung = dropSlots >> uninterrupted performMinorGC >> catchUp
 
 -- | One major collection. If that frees nothing, the finalizers that it starts may be holding the
 -- memory, so we wait for them, but only briefly.
-collectOld :: IO ()
-collectOld = do
+-- It takes the number of such collections that have just been in vain.
+collectOld :: Int -> IO ()
+collectOld idleRounds = do
   before <- progress
   haveFinalizersRun <- newIORef False
   afterNextCollection (atomicWriteIORef haveFinalizersRun True)
@@ -44,7 +45,7 @@ collectOld = do
   when isNonMoving $ fillingSegments (min 128 (liveGroups before)) (collectYoung >> collectYoung)
   uninterrupted performMajorGC
   -- That collector marks in the background, and the core looks at names only after a collection.
-  if isNonMoving then nap 20000 >> collectYoung else catchUp
+  if isNonMoving then nap (5000 * 4 ^ idleRounds) >> collectYoung else catchUp
   after <- progress
   let await napsLeft = do
         yield
@@ -62,7 +63,7 @@ reclaimAll = catchUp >> collectYoung >> go (0 :: Int) (0 :: Int)
     go rounds idleRounds = do
       before <- progress
       when (liveGroups before > 0 && idleRounds < 2 && rounds < 8) $ do
-        collectOld
+        collectOld idleRounds
         after <- progress
         go (rounds + 1) (if steps after == steps before then idleRounds + 1 else 0)
 
@@ -76,9 +77,9 @@ retrying (Request wish size _) attempt = go (0 :: Int) (0 :: Int)
       mayFit <- c_mayFitLater wish size
       let isShortage = errorStatus failure `elem` [LimitReached, OutOfMemory, LockLimit]
           -- Another thread's collection may have freed everything since the attempt.
-          isHopeless = idleRounds > 3 || rounds > 64 || liveGroups before == 0 && idleRounds > 0
+          isHopeless = idleRounds > (if isNonMoving then 4 else 3) || rounds > 64 || liveGroups before == 0 && idleRounds > 0
       when (not isShortage || mayFit == 0 || isHopeless) (throwIO failure)
-      if rounds == 0 then collectYoung else collectOld
+      if rounds == 0 then collectYoung else collectOld idleRounds
       after <- progress
       go (rounds + 1) (if steps after == steps before then idleRounds + 1 else 0)
 
