@@ -4,7 +4,7 @@ module Pacing (scenarios) where
 import Control.Concurrent
 import Control.Monad
 import Data.IORef
-import qualified Data.Vector.Mutable as Boxed
+import Data.Primitive.Array (newArray, readArray, writeArray)
 import Data.Word (Word32)
 import GHC.ForeignPtr (mallocPlainForeignPtrAlignedBytes)
 import GHC.Stats
@@ -36,15 +36,15 @@ noMoreThanBase counter work = do
 
 ring :: Int -> Int -> Int -> Work
 ring width count size allocate = do
-  kept <- Boxed.new width
-  forM_ [1 .. count] $ \n -> allocate size n >>= Boxed.write kept (n `rem` width)
-  forM_ [0 .. width - 1] (Boxed.read kept >=> intact)
+  kept <- newArray width undefined
+  forM_ [1 .. count] $ \n -> allocate size n >>= writeArray kept (n `rem` width)
+  forM_ [0 .. width - 1] (readArray kept >=> intact)
 
 -- | The heap is one large object, which a major collection has to go through.
 largeObjects = do
-  table <- Boxed.replicate (10 * mib) False
+  table <- newArray (10 * mib) False
   noMoreThanBase major_gcs (ring 32 1000 mib)
-  Boxed.read table 0 >>= check . not
+  readArray table 0 >>= check . not
 
 keptBesideTemporaries = do
   kept <- mapM (plain 4096) [1 .. 300]
