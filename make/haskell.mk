@@ -31,3 +31,10 @@ $(BUILD)/%: %.hs haskell
 TESTS += haskell
 test-haskell: haskell-tools
 	$(CABAL) test --test-show-details=direct $(or $(ONLY),all)
+
+# The formulas on x86-64's older instruction sets. tests/aarch64 runs their loops on NEON.
+SLOW_TESTS += older-cpus
+test-older-cpus: haskell-tools
+	@$(NEED) qemu-x86_64=qemu-user
+	$(CABAL) build vector-O2
+	for cpu in qemu64 max; do qemu-x86_64 -cpu $$cpu "$$($(CABAL) -v0 list-bin vector-O2)" formulas: || exit; done

@@ -4,8 +4,7 @@ use fearless_simd::SimdElement;
 
 /// `Pinfold.Vector.Kernels.Element` has the same list in the same order.
 #[repr(u32)]
-#[derive(Clone, Copy, Debug)]
-#[allow(dead_code, reason = "values come from Haskell")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     U8,
     U16,
@@ -20,7 +19,23 @@ pub enum Element {
 }
 
 impl Element {
-    pub const COUNT: usize = Self::F64 as usize + 1;
+    pub const ALL: [Self; 10] = {
+        use Element::*;
+        [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64]
+    };
+
+    pub fn bytes(self) -> usize {
+        [1, 2, 4, 8, 1, 2, 4, 8, 4, 8][self as usize]
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// The unsigned integer of the same size.
+    pub fn unsigned(self) -> Self {
+        Self::ALL[self.bytes().ilog2() as usize]
+    }
 }
 
 /// One element on its way to or from Haskell, in the low bytes.

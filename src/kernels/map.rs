@@ -1,66 +1,93 @@
 //! The loop behind every kernel that writes a vector.
 
-use super::element::{Bits, from_bits};
-use super::line::{LINE, Ranges, load, load_element, store};
-use fearless_simd::{Simd, SimdBase};
+use super::element::Bits;
+use super::kernel::{Call, LINE};
 
-/// Sets each element of `out` to `rule` of the inputs' elements at its index and of `factor`.
-/// Loads that `rule` ignores are compiled away.
+/// Sets each element of `out` to `rule` of the inputs' elements at its index, `LANES` at a time.
+/// Loads that `rule` ignores are compiled away. Bit `i` of the call's detail says that input `i` is
+/// one element, which stands for all.
 ///
 /// # Safety
-/// Each pointer is valid for `bytes`, a whole number of elements. No alignment is needed.
-/// An input that overlaps `out` starts at or after it.
+/// Each pointer is valid for `count` elements. No alignment is needed. An input that overlaps `out`
+/// has elements of the same size, and starts at or after it.
 #[inline(always)]
-pub unsafe fn map<S: Simd, V: SimdBase<S>>(
-    simd: S,
-    ranges: Ranges,
-    factor: Bits,
-    rule: impl Fn(V, V, V, V) -> V,
+pub unsafe fn map<X: Copy, O: Copy + Default, const LANES: usize>(
+    call: Call,
+    rule: impl Fn(X, X, X) -> O,
 ) -> Bits {
-    let Ranges {
-        out,
-        x,
-        y,
-        z,
-        bytes,
-    } = ranges;
-    let width = size_of::<V::Element>();
-    let factor = V::splat(simd, from_bits(factor));
-    // A closure would not be compiled for the instruction set.
-    macro_rules! compute {
-        ($load:ident, $at:expr) => {
-            rule(
-                $load(simd, x, $at),
-                $load(simd, y, $at),
-                $load(simd, z, $at),
-                factor,
-            )
-        };
-    }
-    // SAFETY: every line and element below ends at or before `bytes`.
+    let (out, count) = (call.out.cast::<O>(), call.count);
+    // An index is masked before use, so one loop serves both vectors and constants.
+    let masks: [usize; 3] = std::array::from_fn(|i| (call.detail >> i & 1).wrapping_sub(1));
+    let mut inputs = call.inputs.map(<*const u8>::cast::<X>);
+    // SAFETY: every line and element below ends at or before `count`.
     unsafe {
-        let Some(end) = bytes.checked_sub(LINE) else {
-            for index in 0..bytes / width {
-                let element = compute!(load_element, index)[0];
-                out.cast::<V::Element>().add(index).write_unaligned(element);
+        // A closure would not be compiled for the instruction set.
+        macro_rules! element {
+            ($start:expr, $lane:expr) => {{
+                let [x, y, z] = inputs;
+                rule(
+                    x.add($start & masks[0]).add($lane).read_unaligned(),
+                    y.add($start & masks[1]).add($lane).read_unaligned(),
+                    z.add($start & masks[2]).add($lane).read_unaligned(),
+                )
+            }};
+        }
+        macro_rules! line {
+            ($start:expr) => {{
+                let mut line = [O::default(); LANES];
+                for (lane, result) in line.iter_mut().enumerate() {
+                    *result = element!($start, lane);
+                }
+                line
+            }};
+        }
+        macro_rules! store {
+            ($start:expr, $line:expr) => {
+                for (lane, result) in $line.into_iter().enumerate() {
+                    out.add($start).add(lane).write_unaligned(result);
+                }
+            };
+        }
+
+        let Some(last) = count.checked_sub(LANES) else {
+            for at in 0..count {
+                // This keeps the compiler from vectorising a loop that is too short for it.
+                std::arch::asm!("", options(nomem, nostack, preserves_flags));
+                out.add(at).write_unaligned(element!(at, 0));
             }
             return 0;
         };
-        // The two ends overlap the aligned lines between them. They are computed first and stored
-        // last, so that in place no element goes through the rule twice.
-        let (first, last) = (compute!(load, 0), compute!(load, end));
-        let mut at = (LINE - out.addr() % LINE) / width * width;
-        // At one line a round, the loop's own instructions would set the pace.
-        while at + LINE < end {
-            store(out, at, compute!(load, at));
-            store(out, at + LINE, compute!(load, at + LINE));
-            at += 2 * LINE;
+        let mut constants = [const { Aligned(std::mem::MaybeUninit::<[X; LANES]>::uninit()) }; 3];
+        for i in 0..3 {
+            if masks[i] == 0 {
+                inputs[i] = constants[i]
+                    .0
+                    .write([inputs[i].read_unaligned(); LANES])
+                    .as_ptr();
+            }
         }
-        if at < end {
-            store(out, at, compute!(load, at));
+        // The last line overlaps the one before. It is computed first and stored last, so that in
+        // place no element goes through the rule twice.
+        let tail = line!(last);
+        let mut at = 0;
+        if count >= ALIGNED_FROM / size_of::<O>() {
+            while out.add(at).addr() % LINE >= size_of::<O>() {
+                std::arch::asm!("", options(nomem, nostack, preserves_flags));
+                out.add(at).write_unaligned(element!(at, 0));
+                at += 1;
+            }
         }
-        store(out, 0, first);
-        store(out, end, last);
+        while at < last {
+            store!(at, line!(at));
+            at += LANES;
+        }
+        store!(last, tail);
     }
     0
 }
+
+/// From so many bytes, stores that do not straddle two lines repay the elements it takes to get there.
+const ALIGNED_FROM: usize = 8192;
+
+#[repr(align(64))]
+struct Aligned<T>(T);

@@ -1,70 +1,88 @@
 //! Makes a forward loop right for arguments that overlap in any way.
 
-use super::line::{LINE, Ranges};
+use std::ops::Range;
 
-/// The smallest piece worth a call and a copy.
-const MIN_PIECE: usize = 8 << 10;
+/// The fewest elements that are worth a call and a copy.
+const MIN_PIECE: usize = 4 << 10;
 
-/// Runs `kernel` as if it read every input before it wrote, though it only copes with inputs that
-/// overlap the output from its start or later. Gives false, having written nothing, when there is
-/// no memory for staging.
+/// Elements of some size in memory.
+#[derive(Clone, Copy)]
+pub struct Elements {
+    pub start: *const u8,
+    pub width: usize,
+}
+
+/// By how many of `count` elements the writing of `out` must trail the reading of `input`.
+#[inline(always)]
+pub fn lag(out: Elements, input: Elements, count: usize) -> usize {
+    let behind = out.start.addr().wrapping_sub(input.start.addr());
+    let runs_into_out = behind < count * input.width;
+    if input.width == out.width {
+        if runs_into_out {
+            behind.div_ceil(out.width)
+        } else {
+            0
+        }
+    } else if runs_into_out || behind.wrapping_neg() < count * out.width {
+        count
+    } else {
+        0
+    }
+}
+
+/// Has `compute` write a range of the result to an address, as if it read every input before it wrote.
+/// Gives false, having written nothing, when there is no memory for staging.
 ///
 /// # Safety
-/// Each pointer is valid for `bytes`.
+/// `out` is writable for `count` elements, and `lag` is the largest [`lag`] of the inputs.
 #[inline(always)]
-pub unsafe fn run(ranges: Ranges, kernel: impl Fn(Ranges)) -> bool {
-    if lag(ranges) == 0 {
-        kernel(ranges);
+pub unsafe fn run(
+    out: Elements,
+    count: usize,
+    lag: usize,
+    mut compute: impl FnMut(Range<usize>, *mut u8),
+) -> bool {
+    if lag == 0 {
+        compute(0..count, out.start.cast_mut());
         return true;
     }
     // SAFETY: the caller's promise.
-    unsafe { run_staged(ranges, kernel) }
-}
-
-/// How far the earliest input that runs into the output starts before it.
-#[inline(always)]
-fn lag(ranges: Ranges) -> usize {
-    let lag_of = |input: *const u8| match ranges.out.addr().wrapping_sub(input.addr()) {
-        lag if lag < ranges.bytes => lag,
-        _ => 0,
-    };
-    lag_of(ranges.x).max(lag_of(ranges.y)).max(lag_of(ranges.z))
+    unsafe { run_staged(out, count, lag, &mut compute) }
 }
 
 /// Holds each piece of the result back until the next has been computed. A piece is at least as
 /// long as the lag, so what is then written lies behind every read still to come.
 #[cold]
 #[inline(never)]
-unsafe fn run_staged(ranges: Ranges, kernel: impl Fn(Ranges)) -> bool {
-    let piece = lag(ranges).max(MIN_PIECE).next_multiple_of(LINE);
+unsafe fn run_staged(
+    out: Elements,
+    count: usize,
+    lag: usize,
+    compute: &mut dyn FnMut(Range<usize>, *mut u8),
+) -> bool {
+    let piece = lag.max(MIN_PIECE);
     let mut staging = Vec::<u8>::new();
     if staging
-        .try_reserve_exact(ranges.bytes.min(2 * piece))
+        .try_reserve_exact(count.min(2 * piece) * out.width)
         .is_err()
     {
         return false;
     }
     let staging = staging.as_mut_ptr();
-    let mut held = None;
-    let write_back = |held: Option<(usize, Ranges)>| {
-        let Some((start, staged)) = held else { return };
-        // SAFETY: the kernel filled this stage, and the piece lies within the output.
+    let stage = |range: &Range<usize>| staging.wrapping_add(range.start % (2 * piece) * out.width);
+    let write_back = |held: Option<Range<usize>>| {
+        let Some(range) = held else { return };
+        // SAFETY: `compute` filled this stage, and the piece lies within the output.
         unsafe {
-            staged
-                .out
-                .copy_to_nonoverlapping(ranges.out.add(start), staged.bytes)
+            let to = out.start.cast_mut().add(range.start * out.width);
+            stage(&range).copy_to_nonoverlapping(to, range.len() * out.width)
         }
     };
-    for start in (0..ranges.bytes).step_by(piece) {
-        let staged = Ranges {
-            out: staging.wrapping_add(start % (2 * piece)),
-            x: ranges.x.wrapping_add(start),
-            y: ranges.y.wrapping_add(start),
-            z: ranges.z.wrapping_add(start),
-            bytes: piece.min(ranges.bytes - start),
-        };
-        kernel(staged);
-        write_back(held.replace((start, staged)));
+    let mut held = None;
+    for start in (0..count).step_by(piece) {
+        let range = start..count.min(start + piece);
+        compute(range.clone(), stage(&range));
+        write_back(held.replace(range));
     }
     write_back(held);
     true

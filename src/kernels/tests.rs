@@ -1,10 +1,14 @@
-//! Every kernel against scalar code, on each instruction set that this CPU has.
+//! The loops, on each instruction set that this CPU has. What each operation gives for one element is
+//! checked against Haskell's own, in `haskell/test/vector/Expression.hs`.
 
 use super::element::{Bits, Element, from_bits, to_bits};
-use super::line::Ranges;
-use super::operations::Operation;
-use super::overlap;
-use fearless_simd::{Level, Simd, SimdElement};
+use super::elementary::Elementary;
+use super::extreme::{Best, Rule};
+use super::ffi::{Choice, pinfold_hs_kernel_in_place};
+use super::kernel::Kernel;
+use super::operations::{Operation, conversion};
+use super::sum::{self, Partial};
+use fearless_simd::{Level, Simd};
 
 fn levels() -> Vec<Level> {
     let best = Level::new();
@@ -18,173 +22,269 @@ fn levels() -> Vec<Level> {
     weaker.into_iter().flatten().chain([best]).collect()
 }
 
-trait Scalar: SimdElement {
-    const ELEMENT: Element;
-    fn plus(self, other: Self) -> Self;
-    fn minus(self, other: Self) -> Self;
-    fn times(self, other: Self) -> Self;
-}
-
-macro_rules! scalars {
-    ($plus:path, $minus:path, $times:path; $($type:ident $element:ident),*) => {$(
-        impl Scalar for $type {
-            const ELEMENT: Element = Element::$element;
-            fn plus(self, other: Self) -> Self { $plus(self, other) }
-            fn minus(self, other: Self) -> Self { $minus(self, other) }
-            fn times(self, other: Self) -> Self { $times(self, other) }
-        }
-
-        mod $type {
-            #[test]
-            fn writes_match_scalar_code() { super::check_writes::<$type>() }
-            #[test]
-            fn totals_match_scalar_code() { super::check_totals::<$type>() }
-        }
-    )*};
-}
-
-scalars!(Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul;
-    u8 U8, u16 U16, u32 U32, u64 U64, i8 I8, i16 I16, i32 I32, i64 I64);
-scalars!(std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul; f32 F32, f64 F64);
-
+/// Random bytes, with runs of those that make zeroes, bounds and NaN.
 fn noise(bytes: usize) -> Vec<u8> {
     let mut state = 1u32;
-    let next = || {
+    let next = |at: usize| {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        (state >> 24) as u8
+        *[0, 255, 128]
+            .get(at / 17 % 11)
+            .unwrap_or(&((state >> 24) as u8))
     };
-    std::iter::repeat_with(next).take(bytes).collect()
+    (0..bytes).map(next).collect()
 }
 
-fn decode<T: Scalar>(bytes: &[u8]) -> Vec<T> {
-    let element = |chunk: &[u8]| {
-        chunk
-            .iter()
-            .rfold(0, |bits, &byte| bits << 8 | Bits::from(byte))
-    };
-    bytes
-        .chunks(size_of::<T>())
-        .map(element)
-        .map(from_bits)
-        .collect()
+/// An element's bits, or `None` for any NaN.
+fn canonical(element: Element, bytes: &[u8]) -> Option<Bits> {
+    let bits = bytes
+        .iter()
+        .rfold(0, |bits, &byte| bits << 8 | Bits::from(byte));
+    let is_nan = element == Element::F32 && from_bits::<f32>(bits).is_nan()
+        || element == Element::F64 && from_bits::<f64>(bits).is_nan();
+    (!is_nan).then_some(bits)
 }
 
-/// Bit patterns, with all NaNs made alike.
-fn canonical<T: Scalar>(elements: Vec<T>) -> Vec<Option<Bits>> {
-    let bits = |element: T| element.partial_cmp(&element).map(|_| to_bits(element));
-    elements.into_iter().map(bits).collect()
-}
-
-fn model<T: Scalar>(operation: Operation, factor: T, x: T, y: T, z: T) -> T {
-    match operation {
-        Operation::Xor => from_bits(to_bits(x) ^ to_bits(y)),
-        Operation::And => from_bits(to_bits(x) & to_bits(y)),
-        Operation::Or => from_bits(to_bits(x) | to_bits(y)),
-        Operation::Add => x.plus(y),
-        Operation::Sub => x.minus(y),
-        Operation::Mul => x.times(y),
-        Operation::Min => [y, x][usize::from(x <= y)],
-        Operation::Max => [x, y][usize::from(x <= y)],
-        Operation::Scale => factor.times(x),
-        Operation::MulAdd => x.times(y).plus(z),
-        Operation::Sum | Operation::Dot => unreachable!("a total has no output"),
-    }
-}
-
-/// Runs a kernel on ranges at these offsets (the output's first) of one buffer.
-fn check_write<T: Scalar>(operation: Operation, offsets: [usize; 4], bytes: usize) {
-    let before = noise(offsets.into_iter().max().unwrap() + bytes + 64);
-    let factor = decode::<T>(&before[..8])[0];
-    let [_, x, y, z] = offsets.map(|at| decode::<T>(&before[at..][..bytes]));
-    let expected = (0..x.len()).map(|at| model(operation, factor, x[at], y[at], z[at]));
-    let expected = canonical(expected.collect());
-    let written = offsets[0]..offsets[0] + bytes;
-    for level in levels() {
-        let mut after = before.clone();
-        let base = after.as_mut_ptr();
-        let [out, x, y, z] = offsets.map(|at| base.wrapping_add(at));
-        let ranges = Ranges {
-            out,
-            x,
-            y,
-            z,
-            bytes,
+/// Whole vectors must come out as their elements do one at a time, with nothing written beside them.
+fn check_map(
+    name: &str,
+    from: Element,
+    to: Element,
+    constants: usize,
+    kernel: impl Fn(Level) -> Kernel,
+) {
+    let (mut data, (each, wide)) = (noise(11_000), (from.bytes(), to.bytes()));
+    // A fit number of bits, and a place in `LIBM`.
+    data[700..708].copy_from_slice(&5u64.to_le_bytes());
+    let run = |kernel: Kernel, out: &mut [u8], first: usize, count: usize| {
+        let at = |input: usize, start: usize| {
+            data[start + first * each * (!constants >> input & 1)..].as_ptr()
         };
-        let kernel = operation.kernel(T::ELEMENT, level);
-        // SAFETY: the buffer holds every range.
-        assert!(unsafe {
-            overlap::run(ranges, |r| {
-                kernel(r.out, r.x, r.y, r.z, r.bytes, to_bits(factor));
-            })
-        });
-        let case = format!("{operation:?} of {bytes} bytes at {offsets:?} on {level:?}");
-        assert!(
-            canonical(decode::<T>(&after[written.clone()])) == expected,
-            "{case}"
-        );
-        after[written.clone()].copy_from_slice(&before[written.clone()]);
-        assert!(after == before, "{case} wrote outside its output");
+        // SAFETY: the data and the output hold so many elements.
+        unsafe {
+            kernel(
+                out.as_mut_ptr(),
+                at(0, 1),
+                at(1, 700),
+                at(2, 1303),
+                count,
+                constants,
+            )
+        };
+    };
+    for count in [0, 3, 64, 77, 8300 / each.max(wide)] {
+        let (single, mut element) = (kernel(Level::new()), [0; 8]);
+        let one = |index| {
+            run(single, &mut element, index, 1);
+            canonical(to, &element[..wide])
+        };
+        let expected: Vec<_> = (0..count).map(one).collect();
+        for level in levels() {
+            let mut out = vec![7; count * wide + 16];
+            run(kernel(level), &mut out[8..], 0, count);
+            let written = out[8..][..count * wide]
+                .chunks(wide)
+                .map(|bytes| canonical(to, bytes));
+            assert!(
+                written.eq(expected.iter().copied()),
+                "{name} on {count} {from:?} at {level:?}"
+            );
+            assert!(
+                out[..8]
+                    .iter()
+                    .chain(&out[8 + count * wide..])
+                    .all(|&byte| byte == 7)
+            );
+        }
     }
 }
 
-fn check_writes<T: Scalar>() {
+#[test]
+fn lines_agree_with_single_elements() {
     use Operation::*;
-    for operation in [Xor, And, Or, Add, Sub, Mul, Min, Max, Scale, MulAdd] {
-        for bytes in [0, 1, 8, 63, 64, 65, 72, 128, 191, 200, 333] {
-            let apart = [3, 400, 801, 1200];
-            let in_place = [40, 40, 400, 40];
-            let leading = [0, 1, 16, 72];
-            let mixed = [70, 69, 78, 0];
-            for offsets in [apart, in_place, leading, mixed] {
-                check_write::<T>(operation, offsets, bytes - bytes % size_of::<T>());
+    for number in Negate as u8..Operation::COUNT as u8 {
+        // SAFETY: it is in range.
+        let operation: Operation = unsafe { std::mem::transmute(number) };
+        for from in Element::ALL {
+            let kernel = |level| operation.kernel(from, level);
+            let (to, constants): (_, &[usize]) = match operation {
+                _ if operation == Extreme || kernel(Level::new()).is_none() => continue,
+                ShiftLeft | ShiftRight | Libm => (from, &[2]),
+                QuotientFault | RemainderFault => (Element::U8, &[0, 2]),
+                _ => (from, &[0, 2, 5]),
+            };
+            for &constants in constants {
+                check_map(&format!("{operation:?}"), from, to, constants, |level| {
+                    kernel(level).unwrap()
+                });
             }
         }
     }
 }
 
 #[test]
-fn overlaps_longer_than_a_staged_piece() {
-    for lag in [1, 64, 8191, 8192, 8193, 20_000, 39_999] {
-        check_write::<u16>(Operation::MulAdd, [lag, 0, lag + 6, lag / 2], 40_000);
-    }
-}
-
-fn check_totals<T: Scalar>() {
-    // Small whole numbers add up exactly in any order.
-    let number = |byte: &u8| (byte % 128).to_string().parse().ok().unwrap();
-    let numbers: Vec<T> = noise(1400).iter().map(number).collect();
-    for length in 0..=600 / size_of::<T>() {
-        let (x, y) = (&numbers[length % 7..][..length], &numbers[701..][..length]);
-        let total = x.iter().copied().fold(T::default(), T::plus);
-        let products = x.iter().zip(y).map(|(&x, &y)| x.times(y));
-        let expected = [total, products.fold(T::default(), T::plus)].map(to_bits);
-        for level in levels() {
-            assert_eq!(
-                totals(level, x, y),
-                expected,
-                "{length} elements on {level:?}"
-            );
+fn conversions_agree_with_single_elements() {
+    for from in Element::ALL {
+        for to in Element::ALL {
+            check_map(&format!("to {to:?}"), from, to, 0, |level| {
+                conversion(from, to, level).unwrap()
+            });
         }
     }
-}
-
-fn totals<T: Scalar>(level: Level, x: &[T], y: &[T]) -> [Bits; 2] {
-    assert_eq!(x.len(), y.len());
-    let (x, y, bytes) = (x.as_ptr().cast(), y.as_ptr().cast(), size_of_val(x));
-    let kernels = [Operation::Sum, Operation::Dot].map(|total| total.kernel(T::ELEMENT, level));
-    // SAFETY: both slices have that size.
-    kernels.map(|kernel| unsafe { kernel(std::ptr::null_mut(), x, y, y, bytes, 0) })
 }
 
 #[test]
-fn floating_totals_depend_on_neither_cpu_nor_address() {
+fn overlaps_are_read_before_they_are_written() {
+    const COUNT: usize = 20_000;
+    for lag in [0, 1, 32, 4095, 4096, 4097, 10_000, 19_999] {
+        let before: Vec<u16> = noise(3 * COUNT).into_iter().map(u16::from).collect();
+        let (mut after, mut expected) = (before.clone(), before.clone());
+        for at in 0..COUNT {
+            let product = before[at].wrapping_mul(before[lag + 3 + at]);
+            expected[lag + at] = product.wrapping_add(before[lag / 2 + at]);
+        }
+        let base = after.as_mut_ptr();
+        let [out, x, y, z] =
+            [lag, 0, lag + 3, lag / 2].map(|at| base.wrapping_add(at).cast::<u8>());
+        let choice = Choice(Operation::MulAdd as usize | (Element::U16 as usize) << 8);
+        // SAFETY: the buffer holds every range.
+        assert_eq!(
+            unsafe { pinfold_hs_kernel_in_place(out, x, y, z, COUNT, choice, 0) },
+            1
+        );
+        assert!(after == expected, "lag {lag}");
+    }
+}
+
+/// The dot product of floats with themselves, in calls of at most `piece` elements.
+fn sum_of_squares(level: Level, x: &[f32], piece: usize) -> f32 {
+    let (kernel, mut partial) = (
+        Operation::Dot.kernel(Element::F32, level).unwrap(),
+        Partial::fresh(),
+    );
+    let mut first = 0;
+    loop {
+        let count = if x.len() - first < piece + 16 {
+            x.len() - first
+        } else {
+            piece
+        };
+        let (at, is_last) = (x[first..].as_ptr().cast(), first + count == x.len());
+        // SAFETY: the slice has so many elements.
+        let total = unsafe {
+            kernel(
+                partial.as_mut_ptr().cast(),
+                at,
+                at,
+                at,
+                count,
+                sum::detail(first, is_last),
+            )
+        };
+        if is_last {
+            return from_bits(total);
+        }
+        first += count;
+    }
+}
+
+#[test]
+fn floating_totals_depend_on_the_length_alone() {
     let fraction = |byte: u8| 1.0 / (f32::from(byte) - 127.3);
-    let numbers: Vec<_> = noise(300).into_iter().map(fraction).collect();
-    for length in 0..numbers.len() {
+    let numbers: Vec<_> = noise(20_000).into_iter().map(fraction).collect();
+    for length in (0..300).chain([2047, 2048, 2049, 4096 + 70, 6144, 20_000]) {
         let x = &numbers[..length];
+        let expected = sum_of_squares(Level::new(), x, length + 1);
+        let exact: f64 = x.iter().map(|&x| f64::from(x * x)).sum();
+        assert!(
+            (f64::from(expected) - exact).abs() <= exact * 2e-6,
+            "{length}"
+        );
         let moved = &[&[0.0], x].concat()[1..];
         for level in levels() {
-            assert_eq!(totals(level, moved, moved), totals(Level::new(), x, x));
+            for piece in [64, 256, 768, length + 1] {
+                assert_eq!(
+                    sum_of_squares(level, moved, piece),
+                    expected,
+                    "{length} by {piece}"
+                );
+            }
         }
     }
+}
+
+#[test]
+fn extremes_agree_with_a_fold() {
+    let number = |byte: u8| {
+        *[0.0, -0.0, f32::NAN]
+            .get(usize::from(byte) / 3)
+            .unwrap_or(&f32::from(byte % 7))
+    };
+    let numbers: Vec<f32> = noise(6000)
+        .into_iter()
+        .map(|byte| number(byte.wrapping_add(9)))
+        .collect();
+    for (x, level) in numbers
+        .chunks(75)
+        .flat_map(|x| levels().into_iter().map(move |level| (x, level)))
+    {
+        for rule in [Rule::FirstLeast, Rule::FirstGreatest, Rule::LastGreatest] {
+            let keeps = |best: f32, next: f32| match rule {
+                Rule::FirstLeast => best <= next,
+                Rule::FirstGreatest => best >= next || best.is_nan() || next.is_nan(),
+                Rule::LastGreatest => best > next || best.is_nan() || next.is_nan(),
+            };
+            let index = (0..x.len())
+                .reduce(|best, next| if keeps(x[best], x[next]) { best } else { next })
+                .unwrap();
+            let mut best = Best {
+                rule,
+                wants_index: true,
+                value: 0,
+                index: 0,
+            };
+            for (first, count) in [(0, 35), (35, 40)] {
+                let (kernel, at) = (
+                    Operation::Extreme.kernel(Element::F32, level).unwrap(),
+                    x[first..].as_ptr().cast(),
+                );
+                // SAFETY: the slice has so many elements.
+                unsafe { kernel((&raw mut best).cast(), at, at, at, count, first) };
+            }
+            assert_eq!((best.index, best.value), (index, to_bits(x[index])));
+        }
+    }
+}
+
+#[test]
+fn exp_and_log_are_within_one_unit() {
+    macro_rules! check {
+        ($type:ident, $bits:ident) => {
+            let edges = [
+                0.0,
+                -0.0,
+                1.0,
+                $type::INFINITY,
+                $type::NEG_INFINITY,
+                $type::NAN,
+                $type::MAX,
+                $type::from_bits(1),
+            ];
+            let anywhere = (0..200_000).map(|n: $bits| {
+                $type::from_bits(n.wrapping_mul(0x9E37_79B9_7F4A_7C15_u64 as $bits))
+            });
+            let moderate =
+                (-100_000..100_000).flat_map(|n| [n as $type / 131.3, n as $type / 40_001.7]);
+            for x in edges.into_iter().chain(anywhere).chain(moderate) {
+                for (ours, theirs) in [(x.exponential(), x.exp()), (x.logarithm(), x.ln())] {
+                    let is_near = ours.to_bits().abs_diff(theirs.to_bits()) <= 1;
+                    assert!(
+                        is_near || ours.is_nan() && theirs.is_nan(),
+                        "{x:e}: {ours:e}, not {theirs:e}"
+                    );
+                }
+            }
+        };
+    }
+    check!(f32, u32);
+    check!(f64, u64);
 }

@@ -81,7 +81,3 @@ table title rows = unless (null rows) $ do
   printf "\n%s\n%-15s%s\n" title "bytes" (concatMap (printf "%9d") sizes :: String)
   forM_ (rows ++ [("geometric mean", map geometricMean (transpose (map snd rows)))]) $ \(name, cells) ->
     printf "%-15s%s\n" name (concatMap (printf "%9.2f") cells :: String)
-
-headline :: String -> String -> [Double] -> IO ()
-headline what peer ratios =
-  printf "speed-up | Haskell, %s | %s | %.2f | worst %.2f\n" what peer (geometricMean ratios) (minimum ratios)

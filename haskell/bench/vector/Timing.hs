@@ -1,7 +1,7 @@
 {-# OPTIONS_GHC -fno-full-laziness #-}
 
 -- | Times contenders in turns, so that a noisy machine treats them alike.
-module Timing (Job, pureJob, actionJob, race, geometricMean, noise) where
+module Timing (Job, pureJob, actionJob, ioJob, race, geometricMean, headline, noise) where
 
 import Control.Monad (replicateM, replicateM_)
 import Data.Bits (shiftR)
@@ -9,6 +9,7 @@ import Data.List (sort, transpose)
 import qualified Data.Vector.Unboxed as U
 import GHC.Clock (getMonotonicTimeNSec)
 import System.Mem (performMajorGC)
+import Text.Printf (printf)
 
 -- | Does its work so many times.
 type Job = Int -> IO ()
@@ -23,6 +24,13 @@ pureJob function x = go
 actionJob :: IO a -> Job
 actionJob action times = replicateM_ times action
 {-# NOINLINE actionJob #-}
+
+ioJob :: (a -> IO ()) -> a -> Job
+ioJob action x = go
+  where
+    go 0 = pure ()
+    go times = action x >> go (times - 1)
+{-# NOINLINE ioJob #-}
 
 -- | Nanoseconds for each job's work, as the median of so many batches.
 race :: Int -> [Job] -> IO [Double]
@@ -51,6 +59,10 @@ timeEach job count = do
 
 geometricMean :: [Double] -> Double
 geometricMean ratios = exp (sum (map log ratios) / fromIntegral (length ratios))
+
+headline :: String -> String -> [Double] -> IO ()
+headline what peer ratios =
+  printf "speed-up | Haskell, %s | %s | %.2f | worst %.2f\n" what peer (geometricMean ratios) (minimum ratios)
 
 -- | Random numbers of so many bits, from a seed and a length.
 noise :: Int -> Word -> Int -> U.Vector Int

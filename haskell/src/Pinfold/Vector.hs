@@ -1,8 +1,8 @@
 {-# LANGUAGE DataKinds #-}
+{-# LANGUAGE FlexibleContexts #-}
 {-# LANGUAGE ScopedTypeVariables #-}
 {-# LANGUAGE TypeApplications #-}
 {-# LANGUAGE TypeFamilies #-}
-{-# LANGUAGE TypeOperators #-}
 
 -- | Vectors with a kind of memory and an alignment in their type. Work on them with
 -- "Data.Vector.Generic", whose results keep both, and with "Pinfold.Vector.Kernels".
@@ -11,12 +11,13 @@
 -- >>> G.map (* 2) v
 -- [0.0,2.0,4.0,6.0]
 --
--- Building a vector throws 'Pinfold.PinfoldError' if its memory cannot be had, or if its alignment
--- is no power of two.
+-- Building a vector throws 'Pinfold.PinfoldError' if its memory cannot be had. An alignment that is
+-- no power of two is a type error, or throws where it is known only at run time.
 module Pinfold.Vector
   ( -- * Types
     Vector
   , MVector
+  , AVector
   , Kind (..)
   , KnownKind (..)
   , KnownNat
@@ -39,8 +40,17 @@ module Pinfold.Vector
     -- * Byte strings
   , toByteString
   , fromByteString
+
+    -- * Files and sockets
+  , hGetVector
+  , hPutVector
+
+    -- * Raw memory
+  , unsafeFromForeignPtr
+  , unsafeCast
   ) where
 
+import Control.Monad (when)
 import Control.Monad.ST (runST)
 import Data.ByteString (ByteString)
 import qualified Data.ByteString.Internal as B
@@ -48,12 +58,17 @@ import qualified Data.Vector.Generic as G
 import qualified Data.Vector.Generic.Mutable as M
 import qualified Data.Vector.Storable as S
 import Data.Word (Word8)
+import Foreign.ForeignPtr (ForeignPtr)
 import Foreign.ForeignPtr.Unsafe (unsafeForeignPtrToPtr)
 import Foreign.Ptr (Ptr)
-import Foreign.Storable (Storable)
-import GHC.TypeLits (KnownNat, type (<=))
+import Foreign.Storable (Storable (sizeOf))
+import GHC.TypeLits (KnownNat)
+import System.IO (Handle, hGetBuf, hPutBuf)
+import System.IO.Error (eofErrorType, ioeSetErrorString, mkIOError)
 
 import Pinfold (Kind (..))
+import Pinfold.Internal.Error (arrayBytes)
+import Pinfold.Vector.Checks
 import Pinfold.Vector.Memory (KnownKind (..), isAligned)
 import Pinfold.Vector.Mutable (Stream (..), newStorable)
 import qualified Pinfold.Vector.Mutable as Mutable
@@ -64,6 +79,9 @@ import Pinfold.Vector.Type
 -- >>> import qualified Data.Vector.Generic as G
 -- >>> import qualified Data.Vector.Storable as S
 -- >>> import Foreign
+
+-- | The usual vector: ordinary memory, aligned to a cache line. It needs no language extension.
+type AVector = Vector 'Aligned 64
 
 -- | /O(1)/. Lends the address of the first element, for reading. A slice has element alignment only.
 --
@@ -80,7 +98,7 @@ withPtr = Mutable.withPtr . asMutable
 -- >>> withAligned (G.drop 1 v) (\p -> pure (ptrToWordPtr p `mod` 64 == 0))
 -- True
 withAligned ::
-  forall k n a b. (KnownKind k, KnownNat n, Storable a) => Vector k n a -> (Ptr a -> IO b) -> IO b
+  forall k n a b. (KnownKind k, KnownAlignment n, Storable a) => Vector k n a -> (Ptr a -> IO b) -> IO b
 withAligned v action
   | isAligned @n (address v) = withPtr v action
   | otherwise = do
@@ -98,7 +116,7 @@ withOnStream stream = Mutable.withOnStream stream . asMutable
 --
 -- >>> weaken (G.fromList [1, 2] :: Vector 'Aligned 64 Int) :: Vector 'Aligned 16 Int
 -- [1,2]
-weaken :: (m <= n) => Vector k n a -> Vector k m a
+weaken :: AtMost m n => Vector k n a -> Vector k m a
 weaken (Vector v) = Vector v
 {-# INLINE weaken #-}
 
@@ -108,7 +126,7 @@ weaken (Vector v) = Vector v
 -- >>> let v = weaken (G.fromList [1, 2, 3] :: Vector 'Aligned 64 Int) :: Vector 'Aligned 8 Int
 -- >>> map strengthen [v, G.drop 1 v] :: [Maybe (Vector 'Aligned 64 Int)]
 -- [Just [1,2,3],Nothing]
-strengthen :: forall m k n a. (KnownNat m, Storable a) => Vector k n a -> Maybe (Vector k m a)
+strengthen :: forall m k n a. (KnownAlignment m, Storable a) => Vector k n a -> Maybe (Vector k m a)
 strengthen v
   | isAligned @m (address v) = Just (Vector (toStorable v))
   | otherwise = Nothing
@@ -125,7 +143,7 @@ toStorable (Vector v) = v
 --
 -- >>> fromStorable (S.fromList [1, 2, 3]) :: Vector 'Aligned 4096 Int
 -- [1,2,3]
-fromStorable :: (KnownKind k, KnownNat n, Storable a) => S.Vector a -> Vector k n a
+fromStorable :: (KnownKind k, KnownAlignment n, Storable a) => S.Vector a -> Vector k n a
 fromStorable storable = runST $ do
   source <- S.unsafeThaw storable
   G.unsafeFreeze =<< maybe (M.clone (MVector source)) pure (Mutable.viewStorable source)
@@ -141,10 +159,40 @@ toByteString (Vector v) = case S.unsafeToForeignPtr0 v of
 {-# INLINE toByteString #-}
 
 -- | Copies only when 'fromStorable' would.
-fromByteString :: (KnownKind k, KnownNat n) => ByteString -> Vector k n Word8
+fromByteString :: (KnownKind k, KnownAlignment n) => ByteString -> Vector k n Word8
 fromByteString bytes = case B.toForeignPtr bytes of
   (memory, start, count) -> fromStorable (S.unsafeFromForeignPtr memory start count)
 {-# INLINE fromByteString #-}
+
+-- | /O(n)/. Reads so many elements, or fewer at the end of the file, straight into a vector. It throws
+-- an end-of-file error if the file ends inside an element.
+hGetVector :: forall k n a. (KnownKind k, KnownAlignment n, Storable a) => Handle -> Int -> IO (Vector k n a)
+hGetVector handle count = do
+  v <- M.unsafeNew count
+  bytes <- Mutable.withPtr v (\to -> hGetBuf handle to (count * each))
+  let (whole, extra) = if each == 0 then (count, 0) else bytes `quotRem` each
+      cause = "the file ends " ++ show extra ++ " bytes into an element of " ++ show each
+  when (extra /= 0) (ioError (mkIOError eofErrorType "hGetVector" (Just handle) Nothing `ioeSetErrorString` cause))
+  G.unsafeFreeze (M.unsafeTake whole v)
+  where
+    each = sizeOf (undefined :: a)
+
+-- | /O(n)/. Writes the elements' bytes, as they are in memory.
+hPutVector :: forall k n a. Storable a => Handle -> Vector k n a -> IO ()
+hPutVector handle v = withPtr v (\from -> hPutBuf handle from (S.length (toStorable v) * sizeOf (undefined :: a)))
+
+-- | So many elements at a pointer, which nothing may write afterwards. Copies only when 'fromStorable' would.
+unsafeFromForeignPtr :: (KnownKind k, KnownAlignment n, Storable a) => ForeignPtr a -> Int -> Vector k n a
+unsafeFromForeignPtr memory count = arrayBytes count 1 `seq` fromStorable (S.unsafeFromForeignPtr0 memory count)
+{-# INLINE unsafeFromForeignPtr #-}
+
+-- | /O(1)/. The same bytes as elements of another type, as many as fit. The address must suit that type.
+--
+-- >>> unsafeCast (G.fromList [1, 0, 2, 0, 3] :: AVector Word8) :: AVector Word16
+-- [1,2]
+unsafeCast :: (Storable a, Storable b) => Vector k n a -> Vector k n b
+unsafeCast (Vector v) = Vector (S.unsafeCast v)
+{-# INLINE unsafeCast #-}
 
 address :: Storable a => Vector k n a -> Ptr a
 address = unsafeForeignPtrToPtr . fst . S.unsafeToForeignPtr0 . toStorable

@@ -5,8 +5,10 @@ module Harness (Test, V, MV, runTests, Slice (..), sliced, address, offsetFrom, 
 
 import Control.Exception (try)
 import Control.Monad (forM, unless)
+import Data.List (isInfixOf)
 import qualified Data.Vector.Generic as G
 import Foreign (Ptr, Storable, minusPtr, nullPtr)
+import System.Environment (getArgs)
 import System.Exit (exitFailure)
 import Test.QuickCheck
 import Test.QuickCheck.Random (mkQCGen)
@@ -22,14 +24,17 @@ type V = Vector 'Locked 256
 
 type MV = Mutable.IOVector 'Locked 256
 
+-- | Arguments keep only the tests whose names hold them all.
 runTests :: [Test] -> IO ()
-runTests tests = do
+runTests allTests = do
+  wanted <- getArgs
+  let tests = [test | test@(name, _) <- allTests, all (`isInfixOf` name) wanted]
   passed <- forM tests $ \(name, test) -> do
     result <- quickCheckWithResult stdArgs {chatty = False, replay = Just (mkQCGen 1, 0)} test
     unless (isSuccess result) $ putStr ("FAILED " ++ name ++ "\n" ++ output result)
     pure (isSuccess result)
   putStrLn (show (length (filter id passed)) ++ " of " ++ show (length tests) ++ " properties hold")
-  unless (and passed) exitFailure
+  unless (and passed && not (null passed)) exitFailure
 
 -- | Elements, with what lies before and after them in their buffer.
 data Slice a = Slice {before :: [a], model :: [a], after :: [a]}

@@ -1,9 +1,8 @@
-{-# LANGUAGE CPP #-}
 {-# LANGUAGE DataKinds #-}
 {-# OPTIONS_GHC -O0 -fdefer-type-errors -Wno-deferred-type-errors #-}
 
 -- | Programs that must not compile.
-module IllTyped (tests, Byte (..), weakenUpwards) where
+module IllTyped (tests, Byte (..)) where
 
 import Control.Exception (TypeError, evaluate, try)
 import Control.Monad (void)
@@ -23,10 +22,6 @@ tests =
   [ ("coerce keeps the kind", refused coerceKind)
   , ("coerce keeps the alignment", refused coerceAlignment)
   , ("coerce keeps the element", refused coerceElement)
-#if __GLASGOW_HASKELL__ < 904
-  -- Later compilers refuse it too, but defer the error into evidence that nothing evaluates.
-  , ("weaken cannot strengthen", refused weakenUpwards)
-#endif
   , ("unsafeXorSSE42 wants A16", refused xorOfA8)
   ]
 
@@ -46,9 +41,6 @@ coerceAlignment () = coerce bytes
 
 coerceElement :: () -> Vector 'Aligned 16 Byte
 coerceElement () = coerce bytes
-
-weakenUpwards :: () -> Vector 'Aligned 64 Word8
-weakenUpwards () = weaken bytes
 
 xorOfA8 :: () -> SIMD.Vector SIMD.A8 Word8
 xorOfA8 () = unsafeXorSSE42 v v

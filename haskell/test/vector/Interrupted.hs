@@ -20,6 +20,7 @@ import Test.QuickCheck
 import Harness (Test)
 import Pinfold (Stats (heldBytes), getStats, setLimit, trim)
 import Pinfold.Vector
+import qualified Pinfold.Vector.Expression as E
 import qualified Pinfold.Vector.Kernels as K
 
 type Ints = Vector 'Aligned 64 Int
@@ -37,10 +38,14 @@ kernels =
        , ("mulAdd", onVector (\v -> G.last (K.mulAdd v v v)) (\n -> n * n + n))
        , ("sum", onVector K.sum (* count))
        , ("dot", onVector (\v -> K.dot v v) (\n -> n * n * count))
+       , ("a formula", onVector (\v -> G.last (E.zipWith (\x y -> 2 * x + y) v v :: Ints)) (* 3))
+       , ("a formula's sum", onVector (E.sumMap (\x -> 2 * x + 1)) (\n -> (2 * n + 1) * count))
+       , ("a formula's maximum", onVector (\v -> E.maximum (2 * E.each v + 1)) (\n -> 2 * n + 1))
        , ("addInto", onVector (\v -> G.last (G.modify (\out -> K.addInto out v v) v)) (* 2))
        , ("unsafeXorSSE42", onVector (\v -> G.last (unsafeXorSSE42 (simd v) (simd v) :: SIMD.Vector SIMD.A16 Int)) (const 0))
        ]
   where
+    binary :: [(String, Ints -> Ints -> Ints, Int -> Int -> Int)]
     binary =
       [ ("xor", K.xor, \_ _ -> 0), ("and", K.and, const), ("or", K.or, const), ("add", K.add, (+))
       , ("sub", K.sub, (-)), ("mul", K.mul, (*)), ("min", K.min, min), ("max", K.max, max)

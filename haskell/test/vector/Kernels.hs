@@ -13,6 +13,7 @@ import Data.Bits (Bits, xor, (.&.), (.|.))
 import Data.Int
 import qualified Data.Vector.Generic as G
 import qualified Data.Vector.Generic.Mutable as M
+import qualified Data.Vector.Storable as S
 import Data.Word
 import Foreign.C.Types
 import System.Mem (performMinorGC)
@@ -36,6 +37,8 @@ tests =
     ]
     ++ [ ("results keep kind and alignment", property $ \s -> K.scale 2 (sliced s) `fresh` map (* 2) (model s))
        , ("in place in ST, across kinds", once inPlaceInST)
+       , ("mixed kinds and Storable vectors", once mixedInputs)
+       , ("a long floating sum stays accurate", once (abs (K.sum (G.replicate 30000000 0.1 :: AVector Float) - 3e6) < 3))
        , ("long calls", once longCalls)
        , ("a long call lets a collection through", once (ioProperty collectsDuringCall))
        ]
@@ -115,6 +118,21 @@ inPlaceInST = G.toList result === [11, 22, 3]
       v <- G.thaw (G.fromList [1, 2, 3] `asTypeOf` result)
       K.addInto v v (G.fromList [10, 20] :: V Int)
       G.unsafeFreeze v
+
+-- | The types that are not written down must follow from the others.
+mixedInputs :: Property
+mixedInputs =
+  conjoin
+    [ K.mulAdd aligned locked stock `fresh` [14, 45]
+    , (K.dot locked stock, K.sum stock) === (14, 9)
+    , G.toList (K.add aligned (G.fromList [1, 1])) === [11, 21]
+    , K.dot aligned (K.scale 2 (fromStorable stock)) === 280
+    , S.modify (\out -> K.addInto out out locked) stock === S.fromList [5, 7]
+    ]
+  where
+    aligned = G.fromList [10, 20] :: Vector 'Aligned 16 Int32
+    locked = G.fromList [1, 2] :: V Int32
+    stock = S.fromList [4, 5]
 
 -- | Long enough for the @safe@ imports.
 longCalls :: Property

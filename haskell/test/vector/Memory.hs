@@ -1,4 +1,6 @@
 {-# LANGUAGE DataKinds #-}
+{-# LANGUAGE RankNTypes #-}
+{-# LANGUAGE ScopedTypeVariables #-}
 
 -- | Where vectors live: conversions, alignment, and requests that are refused.
 module Memory (tests) where
@@ -6,12 +8,18 @@ module Memory (tests) where
 import Control.Exception (evaluate)
 import Control.Monad (replicateM, replicateM_, (<=<))
 import qualified Data.ByteString as B
-import Data.Maybe (isJust)
+import Data.Data (Proxy, cast, gmapT)
+import Data.Maybe (fromMaybe, isJust)
 import qualified Data.Vector.Generic as G
 import qualified Data.Vector.Generic.Mutable as M
 import qualified Data.Vector.Storable as S
 import qualified Data.Vector.Storable.Mutable as SM
 import Foreign
+import GHC.TypeNats (SomeNat (..), someNatVal)
+import Numeric.Natural (Natural)
+import System.Directory (removeFile)
+import System.IO
+import System.IO.Error (isEOFError, tryIOError)
 import System.Mem (performGC)
 import Test.QuickCheck
 
@@ -46,6 +54,10 @@ conversions =
   , ("fromByteString", property $ \n xs -> G.toList (fromByteString (B.drop n (B.pack xs)) :: V Word8) === drop n xs)
   , ("viewStorable", once (ioProperty viewsOnlyWhatSuits))
   , ("newStorable", property newStorableKeepsItsPromises)
+  , ("unsafeCast shares", ofBytes $ \v -> sameMemory v (unsafeCast (unsafeCast v :: V Int8)))
+  , ("unsafeFromForeignPtr shares", ofBytes $ \v -> sameMemory v (uncurry unsafeFromForeignPtr (S.unsafeToForeignPtr0 (toStorable v)) :: V Word8))
+  , ("Data", property $ \s -> gmapT (\x -> fromMaybe x (cast x >>= \xs -> cast (reverse xs :: [Int32]))) (sliced s) `fresh` reverse (model s))
+  , ("through a file", withMaxSuccess 20 throughAFile)
   , ("withNew zeroes, and frees at once", withMaxSuccess 20 scopedVectors)
   , ("withPtr keeps the memory", once (ioProperty withPtrKeepsMemory))
   , ("elements of no size", once (G.toList (G.replicate 3 () :: V ()) === [(), (), ()]))
@@ -61,18 +73,22 @@ alignments =
   ]
 refusals =
   map (fmap once)
-    [ ("alignment 48", badAlignment (G.fromList [1] :: Vector 'Aligned 48 Int))
-    , ("alignment 3, below the element's", badAlignment (G.fromList [1] :: Vector 'Aligned 3 Int))
-    , ("alignment 0", badAlignment (G.fromList [1] :: Vector 'Aligned 0 Int))
-    , ("alignment 2^64 + 64", badAlignment (G.fromList [1] :: Vector 'Aligned 18446744073709551680 Int))
-    , ("fromStorable to alignment 3", badAlignment (fromStorable (S.fromList [1]) :: Vector 'Aligned 3 Int))
+    [ ("alignment 48", badAlignment 48 (G.fromList [1]))
+    , ("alignment 3, below the element's", badAlignment 3 (G.fromList [1]))
+    , ("alignment 0", badAlignment 0 (G.fromList [1]))
+    , ("alignment 2^64 + 64", badAlignment (bit 64 + 64) (G.fromList [1]))
+    , ("fromStorable to alignment 3", badAlignment 3 (fromStorable (S.fromList [1])))
+    , ("a negative length at a pointer", throwsStatus InvalidSize (mallocForeignPtr >>= \p -> evaluate (unsafeFromForeignPtr p (-1) :: V Int)))
     , ("newStorable at alignment 3", throwsStatus InvalidAlignment (newStorable Aligned 1 3 :: IO (SM.IOVector Int)))
     , ("a negative length", throwsStatus InvalidSize (newStorable Aligned (-1) 64 :: IO (SM.IOVector Int)))
     , ("a negative scoped length", throwsStatus InvalidSize (Mutable.withNew (-1) (\v -> M.set (v :: MV Int) 0)))
     , ("a size that overflows", throwsStatus InvalidSize (M.new (bit 61 + 1) :: IO (MV Int)))
     ]
-  where
-    badAlignment = throwsStatus InvalidAlignment . evaluate
+
+-- | The number reaches the type only at run time.
+badAlignment :: Natural -> (forall n. KnownNat n => Vector 'Aligned n Int) -> Property
+badAlignment number make = case someNatVal number of
+  SomeNat (_ :: Proxy n) -> throwsStatus InvalidAlignment (evaluate (make :: Vector 'Aligned n Int))
 
 ofBytes :: (V Word8 -> Property) -> Property
 ofBytes law = property (law . G.fromList . getNonEmpty)
@@ -116,6 +132,18 @@ newStorableKeepsItsPromises (NonNegative count) =
     SM.unsafeWith v $ \pointer -> do
       ofKind <- isOfKind kind pointer
       pure ((SM.length v, zeroed, ofKind, offsetFrom boundary pointer) === (count, True, True, 0))
+
+throughAFile :: Slice Int32 -> NonNegative Int -> Property
+throughAFile slice (NonNegative count) = ioProperty $ do
+  (name, file) <- openBinaryTempFile "." "vector.bytes"
+  removeFile name
+  hPutVector file (sliced slice :: V Int32) >> hSeek file AbsoluteSeek 0
+  parts <- mapM (hGetVector file) [count, 1000, 1]
+  hPutChar file 'x' >> hSeek file AbsoluteSeek 0
+  torn <- tryIOError (hGetVector file 1000 :: IO (V Int32))
+  hClose file
+  let (front, back) = splitAt count (model slice)
+  pure (conjoin (zipWith fresh parts [front, back, []]) .&&. either isEOFError (const False) torn)
 
 scopedVectors :: NonNegative Int -> Property
 scopedVectors (NonNegative count) = ioProperty $ do

@@ -1,6 +1,7 @@
 -- | The tests that hold at every level of optimisation.
 module Suite (tests) where
 
+import qualified Expression
 import qualified Generic
 import Harness (Test)
 import qualified IllTyped
@@ -11,4 +12,4 @@ import qualified Mutable
 import qualified VectorSimd
 
 tests :: [Test]
-tests = concat [Generic.tests, Mutable.tests, Memory.tests, Kernels.tests, Interrupted.tests, VectorSimd.tests, IllTyped.tests]
+tests = concat [Generic.tests, Mutable.tests, Memory.tests, Kernels.tests, Expression.tests, Interrupted.tests, VectorSimd.tests, IllTyped.tests]

@@ -1,8 +1,8 @@
 {-# LANGUAGE DataKinds #-}
+{-# LANGUAGE FlexibleContexts #-}
 {-# LANGUAGE ScopedTypeVariables #-}
 {-# LANGUAGE TypeApplications #-}
 {-# LANGUAGE TypeFamilies #-}
-{-# LANGUAGE TypeOperators #-}
 
 -- | Mutable vectors with a kind of memory and an alignment in their type. Import this module
 -- qualified, and work on them with "Data.Vector.Generic.Mutable".
@@ -16,6 +16,8 @@ module Pinfold.Vector.Mutable
     MVector
   , IOVector
   , STVector
+  , AMVector
+  , AIOVector
   , Kind (..)
   , KnownKind (..)
   , KnownNat
@@ -38,6 +40,7 @@ module Pinfold.Vector.Mutable
   , toStorable
   , viewStorable
   , newStorable
+  , unsafeCast
   ) where
 
 import Control.Exception (finally)
@@ -49,13 +52,14 @@ import Foreign.ForeignPtr.Unsafe (unsafeForeignPtrToPtr)
 import Foreign.Ptr (Ptr)
 import Foreign.Storable (Storable)
 import GHC.ForeignPtr (unsafeWithForeignPtr)
-import GHC.TypeLits (KnownNat, type (<=))
+import GHC.TypeLits (KnownNat)
 import System.IO.Unsafe (unsafeDupablePerformIO)
 
 import Pinfold (Kind (..))
 import Pinfold.Cuda (Stream (..), withForeignPtrOnStream)
 import Pinfold.ForeignPtr (callocKindAlignedForeignPtrBytes)
 import Pinfold.Internal.Request (zeroed)
+import Pinfold.Vector.Checks
 import Pinfold.Vector.Memory
 import Pinfold.Vector.Type (MVector (..))
 
@@ -71,6 +75,11 @@ type IOVector k n = MVector k n RealWorld
 
 type STVector k n s = MVector k n s
 
+-- | The mutable form of 'Pinfold.Vector.AVector'.
+type AMVector = MVector 'Aligned 64
+
+type AIOVector = AMVector RealWorld
+
 -- | /O(n)/. Lends a zeroed vector of this length, and frees it when the action ends in any way. Under
 -- a tight limit, that saves the collections that it would take to find the vector dead.
 --
@@ -79,12 +88,12 @@ type STVector k n s = MVector k n s
 --
 -- >>> withNew 3 (\v -> M.write v 1 7 >> G.freeze v) :: IO (V.Vector 'Locked 64 Int)
 -- [0,7,0]
-withNew :: forall k n a b. (KnownKind k, KnownNat n, Storable a) => Int -> (IOVector k n a -> IO b) -> IO b
+withNew :: forall k n a b. (KnownKind k, KnownAlignment n, Storable a) => Int -> (IOVector k n a -> IO b) -> IO b
 withNew count action = withRoom @k @n zeroed count (action . MVector)
 {-# INLINE withNew #-}
 
 -- | /O(1)/. 'withNew' with uninitialised elements.
-withUnsafeNew :: forall k n a b. (KnownKind k, KnownNat n, Storable a) => Int -> (IOVector k n a -> IO b) -> IO b
+withUnsafeNew :: forall k n a b. (KnownKind k, KnownAlignment n, Storable a) => Int -> (IOVector k n a -> IO b) -> IO b
 withUnsafeNew count action = withRoom @k @n id count (action . MVector)
 {-# INLINE withUnsafeNew #-}
 
@@ -102,7 +111,7 @@ withPtr (MVector (SM.MVector _ memory)) = withForeignPtr memory
 -- >>> M.read v 1
 -- 7
 withAligned ::
-  forall k n a b. (KnownKind k, KnownNat n, Storable a) => IOVector k n a -> (Ptr a -> IO b) -> IO b
+  forall k n a b. (KnownKind k, KnownAlignment n, Storable a) => IOVector k n a -> (Ptr a -> IO b) -> IO b
 withAligned v action
   | isAligned @n (address v) = withPtr v action
   | otherwise = do
@@ -119,12 +128,12 @@ withOnStream stream (MVector (SM.MVector count memory))
   | otherwise = withForeignPtrOnStream stream memory
 
 -- | /O(1)/. Promises less alignment.
-weaken :: (m <= n) => MVector k n s a -> MVector k m s a
+weaken :: AtMost m n => MVector k n s a -> MVector k m s a
 weaken (MVector v) = MVector v
 {-# INLINE weaken #-}
 
 -- | /O(1)/. Promises another alignment, if the first element has it.
-strengthen :: forall m k n s a. (KnownNat m, Storable a) => MVector k n s a -> Maybe (MVector k m s a)
+strengthen :: forall m k n s a. (KnownAlignment m, Storable a) => MVector k n s a -> Maybe (MVector k m s a)
 strengthen v
   | isAligned @m (address v) = Just (MVector (toStorable v))
   | otherwise = Nothing
@@ -138,7 +147,7 @@ toStorable (MVector v) = v
 
 -- | /O(1)/. The same memory, if it has this kind and alignment.
 viewStorable ::
-  forall k n s a. (KnownKind k, KnownNat n, Storable a) => SM.MVector s a -> Maybe (MVector k n s a)
+  forall k n s a. (KnownKind k, KnownAlignment n, Storable a) => SM.MVector s a -> Maybe (MVector k n s a)
 viewStorable v@(SM.MVector _ memory)
   | unsafeDupablePerformIO (unsafeWithForeignPtr memory (isSuitable @k @n)) = Just (MVector v)
   | otherwise = Nothing
@@ -152,6 +161,11 @@ viewStorable v@(SM.MVector _ memory)
 newStorable :: Storable a => Kind -> Int -> Int -> IO (SM.IOVector a)
 newStorable kind = allocateWith (callocKindAlignedForeignPtrBytes kind)
 {-# INLINE newStorable #-}
+
+-- | /O(1)/. The same bytes as elements of another type, as many as fit. The address must suit that type.
+unsafeCast :: (Storable a, Storable b) => MVector k n s a -> MVector k n s b
+unsafeCast (MVector v) = MVector (SM.unsafeCast v)
+{-# INLINE unsafeCast #-}
 
 address :: MVector k n s a -> Ptr a
 address (MVector (SM.MVector _ memory)) = unsafeForeignPtrToPtr memory

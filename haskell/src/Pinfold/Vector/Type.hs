@@ -7,6 +7,7 @@
 {-# LANGUAGE ScopedTypeVariables #-}
 {-# LANGUAGE TypeApplications #-}
 {-# LANGUAGE TypeFamilies #-}
+{-# LANGUAGE UndecidableInstances #-}
 
 -- | The vector types and their instances. They are Storable vectors that allocate elsewhere.
 module Pinfold.Vector.Type
@@ -17,6 +18,7 @@ module Pinfold.Vector.Type
 
 import Control.DeepSeq (NFData)
 import Control.Monad.Primitive (unsafeIOToPrim)
+import Data.Data (Data (..), Typeable)
 import Data.Foldable (toList)
 import Data.Semigroup (Semigroup (..))
 import qualified Data.Vector.Generic as G
@@ -25,10 +27,11 @@ import qualified Data.Vector.Storable as S
 import qualified Data.Vector.Storable.Mutable as SM
 import Foreign.Storable (Storable)
 import qualified GHC.Exts as Exts
-import GHC.TypeLits (KnownNat, Nat)
+import GHC.TypeLits (Nat)
 import Text.Read (Read (..), readListPrecDefault)
 
 import Pinfold (Kind)
+import Pinfold.Vector.Checks (KnownAlignment)
 import Pinfold.Vector.Memory (KnownKind, allocate)
 
 -- | An immutable vector in memory of kind @k@. Whatever allocates one aligns it to @align@ bytes, a
@@ -53,7 +56,7 @@ asMutable (Vector v) = case S.unsafeToForeignPtr0 v of
 {-# INLINE asMutable #-}
 
 -- Growing and replicating keep their defaults, which allocate through 'M.basicUnsafeNew'.
-instance (KnownKind k, KnownNat n, Storable a) => M.MVector (MVector k n) a where
+instance (KnownKind k, KnownAlignment n, Storable a) => M.MVector (MVector k n) a where
   basicUnsafeNew count = unsafeIOToPrim (MVector <$> allocate @k @n count)
   basicLength (MVector v) = M.basicLength v
   basicUnsafeSlice start count (MVector v) = MVector (M.basicUnsafeSlice start count v)
@@ -75,7 +78,7 @@ instance (KnownKind k, KnownNat n, Storable a) => M.MVector (MVector k n) a wher
   {-# INLINE basicUnsafeCopy #-}
   {-# INLINE basicUnsafeMove #-}
 
-instance (KnownKind k, KnownNat n, Storable a) => G.Vector (Vector k n) a where
+instance (KnownKind k, KnownAlignment n, Storable a) => G.Vector (Vector k n) a where
   basicUnsafeFreeze (MVector v) = Vector <$> G.basicUnsafeFreeze v
   basicUnsafeThaw (Vector v) = MVector <$> G.basicUnsafeThaw v
   basicLength (Vector v) = G.basicLength v
@@ -91,23 +94,23 @@ instance (KnownKind k, KnownNat n, Storable a) => G.Vector (Vector k n) a where
   {-# INLINE basicUnsafeCopy #-}
   {-# INLINE elemseq #-}
 
-instance (KnownKind k, KnownNat n, Storable a, Read a) => Read (Vector k n a) where
+instance (KnownKind k, KnownAlignment n, Storable a, Read a) => Read (Vector k n a) where
   readPrec = G.readPrec
   readListPrec = readListPrecDefault
 
-instance (KnownKind k, KnownNat n, Storable a) => Semigroup (Vector k n a) where
+instance (KnownKind k, KnownAlignment n, Storable a) => Semigroup (Vector k n a) where
   (<>) = (G.++)
   sconcat = G.concat . toList
   {-# INLINE (<>) #-}
   {-# INLINE sconcat #-}
 
-instance (KnownKind k, KnownNat n, Storable a) => Monoid (Vector k n a) where
+instance (KnownKind k, KnownAlignment n, Storable a) => Monoid (Vector k n a) where
   mempty = G.empty
   mconcat = G.concat
   {-# INLINE mempty #-}
   {-# INLINE mconcat #-}
 
-instance (KnownKind k, KnownNat n, Storable a) => Exts.IsList (Vector k n a) where
+instance (KnownKind k, KnownAlignment n, Storable a) => Exts.IsList (Vector k n a) where
   type Item (Vector k n a) = a
   fromList = G.fromList
   fromListN = G.fromListN
@@ -115,3 +118,12 @@ instance (KnownKind k, KnownNat n, Storable a) => Exts.IsList (Vector k n a) whe
   {-# INLINE fromList #-}
   {-# INLINE fromListN #-}
   {-# INLINE toList #-}
+
+instance (KnownKind k, Typeable k, KnownAlignment n, Storable a, Data a) => Data (Vector k n a) where
+  gfoldl = G.gfoldl
+  gunfold = G.gunfold
+  toConstr _ = G.mkVecConstr "Pinfold.Vector.Vector"
+  dataTypeOf _ = G.mkVecType "Pinfold.Vector.Vector"
+  dataCast1 cast = G.dataCast cast
+
+{- HLINT ignore "Eta reduce" -}

@@ -29,7 +29,7 @@ unsafeXorSSE42 x y = unsafeDupablePerformIO $ do
   left <- G.unsafeThaw x
   right <- G.unsafeThaw y
   out <- M.unsafeNew (shortest (M.length left) (M.length right))
-  writeApart Xor 0 (bytes out) (bytes left) (bytes right) (bytes right)
+  writeApart Xor Nothing (bytes out) (bytes left) (bytes right) (bytes right)
   G.unsafeFreeze out
 {-# INLINE unsafeXorSSE42 #-}
 

@@ -6,6 +6,7 @@
 module Pinfold.Vector.Kernels.Call
   ( Operation (..)
   , shortest
+  , patiently
   , writeApart
   , writeInPlace
   , total
@@ -14,9 +15,9 @@ module Pinfold.Vector.Kernels.Call
 import Control.Exception (throw)
 import Control.Monad (void, when)
 import Data.Bits (finiteBitSize, unsafeShiftR, (.&.))
+import Data.Maybe (isJust)
 import Data.Vector.Storable.Mutable (MVector (..))
-import Data.Word (Word32, Word64)
-import Foreign.C.Types (CBool (..))
+import Data.Word (Word64)
 import Foreign.Ptr (Ptr)
 import Foreign.Storable (sizeOf)
 import GHC.Exts (State#)
@@ -27,12 +28,18 @@ import Pinfold.Internal.Pure
 import Pinfold.Vector.Kernels.Element (Element (..))
 
 -- | src/kernels/operations.rs has the same list in the same order.
-data Operation = Xor | And | Or | Add | Sub | Mul | Min | Max | Scale | MulAdd | Sum | Dot
+data Operation
+  = Sum | Dot
+  | Negate | Abs | Signum | Sqrt | Exp | Log | Round | Floor | Ceiling | Truncate | PopCount
+  | ShiftLeft | ShiftRight | Libm
+  | Xor | And | Or | Add | Sub | Mul | Min | Max | Divide | Power | Quot | Rem | Div | Mod
+  | SaturatingAdd | SaturatingSub | GaloisMul | Equal | Less | AtMost
+  | MulAdd | Select
   deriving (Enum)
 
--- | An operation, the bits of the factor for 'Scale', the output, and three inputs. An operation
--- with fewer inputs repeats one.
-type Call s a r = Operation -> Word64 -> MVector s a -> MVector s a -> MVector s a -> MVector s a -> IO r
+-- | An operation, any constant that stands for its second input, the output, and three inputs. An
+-- operation with fewer inputs repeats one.
+type Call s a r = Operation -> Maybe a -> MVector s a -> MVector s a -> MVector s a -> MVector s a -> IO r
 
 -- | Fills an output that overlaps no input and is no longer than any.
 writeApart :: Element a => Call s a ()
@@ -53,7 +60,7 @@ noRoomToStage = PinfoldError OutOfMemory "no memory to stage a kernel whose argu
 -- | 'Sum' or 'Dot', over the shorter input.
 total :: Element a => Operation -> MVector s a -> MVector s a -> IO a
 total operation x@(MVector a _) y@(MVector b _) = do
-  bits <- call apartUnsafe apartSafe (shortest a b) operation 0 x x y y
+  bits <- call totalUnsafe totalSafe (shortest a b) operation Nothing x x y y
   pure $! fromBits bits
 {-# INLINE total #-}
 
@@ -63,19 +70,19 @@ shortest a b = b + ((a - b) .&. ((a - b) `unsafeShiftR` (finiteBitSize a - 1)))
 {-# INLINE shortest #-}
 
 -- | Calls an entry point on so many elements, through its @unsafe@ or its @safe@ import.
-call :: forall s a r. Element a => Entry a r -> Entry a r -> Int -> Call s a r
+call :: forall s a. Element a => Entry a -> Entry a -> Int -> Call s a Word64
 call quick patient count operation factor out x y z =
   with out $ \o -> with x $ \p -> with y $ \q -> with z $ \r ->
-    if bytes < longCallBytes
-      then quick o p q r bytes factor (code operation) element
-      else reveal (patiently (patient o p q r bytes factor (code operation) element))
+    let enter entry = entry o p q r count choice (maybe 0 toBits factor)
+     in if count * sizeOf (undefined :: a) < longCallBytes then enter quick else reveal (patiently (enter patient))
   where
-    bytes = count * sizeOf (undefined :: a)
-    element = code (elementType (undefined :: a))
+    -- @Choice@ in src/kernels/ffi.rs.
+    choice = fromEnum operation + 256 * fromEnum (elementType (undefined :: a)) + 65536 * fromEnum (isJust factor)
     -- Right only because a kernel always returns.
     with (MVector _ memory) = unsafeWithForeignPtr memory
 {-# INLINE call #-}
 
+-- | Makes a @safe@ call fit for pure code.
 patiently :: IO r -> State# Hidden -> (# State# Hidden, r #)
 patiently safeCall = hide (uninterrupted safeCall)
 {-# NOINLINE patiently #-}
@@ -85,13 +92,11 @@ patiently safeCall = hide (uninterrupted safeCall)
 longCallBytes :: Int
 longCallBytes = 1024 * 1024
 
-code :: Enum e => e -> Word32
-code = fromIntegral . fromEnum
-{-# INLINE code #-}
+type Entry a = Ptr a -> Ptr a -> Ptr a -> Ptr a -> Int -> Int -> Word64 -> IO Word64
 
-type Entry a r = Ptr a -> Ptr a -> Ptr a -> Ptr a -> Int -> Word64 -> Word32 -> Word32 -> IO r
-
-foreign import ccall unsafe "pinfold_hs_kernel" apartUnsafe :: Entry a Word64
-foreign import ccall safe "pinfold_hs_kernel" apartSafe :: Entry a Word64
-foreign import ccall unsafe "pinfold_hs_kernel_in_place" inPlaceUnsafe :: Entry a CBool
-foreign import ccall safe "pinfold_hs_kernel_in_place" inPlaceSafe :: Entry a CBool
+foreign import ccall unsafe "pinfold_hs_kernel" apartUnsafe :: Entry a
+foreign import ccall safe "pinfold_hs_kernel" apartSafe :: Entry a
+foreign import ccall unsafe "pinfold_hs_kernel_in_place" inPlaceUnsafe :: Entry a
+foreign import ccall safe "pinfold_hs_kernel_in_place" inPlaceSafe :: Entry a
+foreign import ccall unsafe "pinfold_hs_kernel_total" totalUnsafe :: Entry a
+foreign import ccall safe "pinfold_hs_kernel_total" totalSafe :: Entry a

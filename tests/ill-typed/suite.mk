@@ -1,0 +1,5 @@
+# Mistakes with vectors that GHC must refuse, in a sentence that says why.
+TESTS += ill-typed
+test-ill-typed: haskell
+	@mkdir -p $(BUILD)/ill-typed
+	@$(CABAL) -v0 exec -- tests/ill-typed/run.sh 'ghc -v0' $(BUILD)/ill-typed
