@@ -2,6 +2,7 @@
 
 use super::element::Bits;
 use super::kernel::{Call, LINE};
+use std::mem::MaybeUninit;
 
 /// Sets each element of `out` to `rule` of the inputs' elements at its index, `LANES` at a time.
 /// Loads that `rule` ignores are compiled away. Bit `i` of the call's detail says that input `i` is
@@ -33,10 +34,10 @@ pub unsafe fn map<X: Copy, O: Copy + Default, const LANES: usize>(
             }};
         }
         macro_rules! line {
-            ($start:expr) => {{
+            ($start:expr, $offset:expr) => {{
                 let mut line = [O::default(); LANES];
                 for (lane, result) in line.iter_mut().enumerate() {
-                    *result = element!($start, lane);
+                    *result = element!($start, $offset + lane);
                 }
                 line
             }};
@@ -57,18 +58,18 @@ pub unsafe fn map<X: Copy, O: Copy + Default, const LANES: usize>(
             }
             return 0;
         };
-        let mut constants = [const { Aligned(std::mem::MaybeUninit::<[X; LANES]>::uninit()) }; 3];
+        let mut constants = [const { Aligned(MaybeUninit::<[[X; LANES]; ROUND]>::uninit()) }; 3];
         for i in 0..3 {
             if masks[i] == 0 {
-                inputs[i] = constants[i]
+                let lines = constants[i]
                     .0
-                    .write([inputs[i].read_unaligned(); LANES])
-                    .as_ptr();
+                    .write([[inputs[i].read_unaligned(); LANES]; ROUND]);
+                inputs[i] = lines.as_ptr().cast();
             }
         }
         // The last line overlaps the one before. It is computed first and stored last, so that in
         // place no element goes through the rule twice.
-        let tail = line!(last);
+        let tail = line!(last, 0);
         let mut at = 0;
         if count >= ALIGNED_FROM / size_of::<O>() {
             while out.add(at).addr() % LINE >= size_of::<O>() {
@@ -77,14 +78,23 @@ pub unsafe fn map<X: Copy, O: Copy + Default, const LANES: usize>(
                 at += 1;
             }
         }
+        // At one line a round, the loop's own instructions would set the pace.
+        while at + (ROUND - 1) * LANES < last {
+            for line in 0..ROUND {
+                store!(at + line * LANES, line!(at, line * LANES));
+            }
+            at += ROUND * LANES;
+        }
         while at < last {
-            store!(at, line!(at));
+            store!(at, line!(at, 0));
             at += LANES;
         }
         store!(last, tail);
     }
     0
 }
+
+const ROUND: usize = 2;
 
 /// From so many bytes, stores that do not straddle two lines repay the elements it takes to get there.
 const ALIGNED_FROM: usize = 8192;

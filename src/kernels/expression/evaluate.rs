@@ -117,6 +117,22 @@ unsafe fn run(
     }
 }
 
+/// Vectors of fewer tiles than this are likely to be in a cache already.
+const FETCH_AHEAD_FROM: usize = 1024;
+/// More vectors than this are mostly slices of one, as in a filter.
+const MOST_FETCHED: usize = 4;
+
+#[inline(always)]
+fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+}
+
 struct Pass<'a> {
     program: &'a Program,
     bases: *mut *const u8,
@@ -132,6 +148,21 @@ impl Pass<'_> {
             .wrapping_add(first * operand.stride as usize)
     }
 
+    /// Asks for one step's share of the next tile. The CPU fetches ahead only in the vectors that the
+    /// current step reads, so the others would wait for memory in turn.
+    #[inline(never)]
+    unsafe fn fetch_ahead(&self, next: usize, step: usize) {
+        let program = self.program;
+        let share = program.tile_elements.div_ceil(program.steps.len());
+        for &vector in program.vectors.iter().take(MOST_FETCHED) {
+            // SAFETY: every operand has a base.
+            let start = unsafe { self.address(vector, next + step * share) };
+            for offset in (0..share * vector.stride as usize).step_by(LINE) {
+                prefetch(start.wrapping_add(offset));
+            }
+        }
+    }
+
     /// Runs the steps on each tile of the range, and then `finish`, whose last answer it gives.
     #[inline(always)]
     unsafe fn over(
@@ -140,6 +171,7 @@ impl Pass<'_> {
         finish: impl Fn(&Self, Range<usize>) -> Bits,
     ) -> Bits {
         let (program, mut first, mut answer) = (self.program, range.start, 0);
+        let is_long = range.len() > FETCH_AHEAD_FROM * program.tile_elements;
         while first < range.end {
             let left = range.end - first;
             let count = if left < program.tile_elements + LEAST_TILE {
@@ -149,7 +181,10 @@ impl Pass<'_> {
             };
             // SAFETY: the tile lies in each vector, and fits the evaluator's own.
             unsafe {
-                for step in &program.steps {
+                for (number, step) in program.steps.iter().enumerate() {
+                    if is_long {
+                        self.fetch_ahead(first + count, number);
+                    }
                     let [x, y, z] = step.inputs;
                     let [x, y, z] = [
                         self.address(x, first),

@@ -8,15 +8,14 @@ use crate::kernels::operations::Operation;
 pub struct Header {
     capacity: usize,
     codes: usize,
-    /// The rest is Haskell's.
-    _more: [usize; 2],
+    _shortest_captured: usize,
 }
 
 #[derive(Clone, Copy)]
 pub struct Formula<'a> {
     /// In postfix order. Equal codes mean an equal program.
     pub codes: &'a [u32],
-    /// What can differ from call to call: each is a constant, or the address of a vector.
+    /// What can differ from call to call: the constant or the vector's address for the code at each place.
     pub cells: *const Bits,
 }
 
@@ -57,12 +56,12 @@ pub enum Code {
 }
 
 /// A code has a tag in its low byte, then four bits for the type of its result, and then a number.
-pub fn decode(word: u32) -> (Code, Element) {
+pub fn decode(word: u32, place: usize) -> (Code, Element) {
     let number = word as usize >> 12;
     let code = match word as u8 {
         255 => Code::Leaf(Source::Argument(number)),
-        254 => Code::Leaf(Source::Captured(number)),
-        253 => Code::Leaf(Source::Constant(number)),
+        254 => Code::Leaf(Source::Captured(place)),
+        253 => Code::Leaf(Source::Constant(place)),
         252 => Code::Again(number),
         251 => Code::Convert,
         tag => {

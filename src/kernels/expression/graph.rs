@@ -45,7 +45,7 @@ impl Graph {
     pub fn new(codes: &[u32]) -> (Self, Id) {
         let (mut graph, mut stack, mut given) = (Self::default(), Vec::new(), Vec::new());
         for &word in codes {
-            let (code, element) = decode(word);
+            let (code, element) = decode(word, given.len());
             let id = match code {
                 Code::Again(place) => given[place],
                 Code::Leaf(source) => graph.add(Node::Leaf(source), element),
