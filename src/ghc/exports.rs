@@ -162,7 +162,10 @@ fn advise(request: Option<(Kind, Request)>, capability: Option<usize>, has_read:
     });
     let (advice, dead) = asked.unwrap_or((Advice::Refuse, None));
     if let Some(dead) = dead {
-        quietly(|| Ok(dead).map(drop));
+        quietly(|| {
+            drop(dead);
+            Ok(())
+        });
         FREEING.fetch_sub(1, Release);
     }
     encode(advice)
@@ -306,9 +309,10 @@ unsafe extern "C" fn pinfold_hs_new_survivors(
 /// It takes over `root`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_rename(group: &Group, root: usize, name: usize) {
-    // SAFETY: the caller gives it up.
     step(|collector| {
-        collector.rename(group, (unsafe { Root::new(root, collector.runtime) }, name))
+        // SAFETY: the caller gives it up.
+        let root = unsafe { Root::new(root, collector.runtime) };
+        collector.rename(group, (root, name));
     });
 }
 

@@ -113,11 +113,11 @@ impl Operation {
             Self::Or => each!(T in bits, |x, y, _| x | y),
             Self::PopCount => each!(T in bits, |x, _, _| x.count_ones() as T),
             Self::ShiftLeft => each!(T in bits, call => {
-                let bits = constant::<T>(call) as u32;
+                let bits = u32::from(constant::<u8>(call));
                 move |x, _, _| x.wrapping_shl(bits)
             }),
             Self::ShiftRight => each!(T in integers, call => {
-                let bits = constant::<T>(call) as u32;
+                let bits = u32::from(constant::<u8>(call));
                 move |x, _, _| x.wrapping_shr(bits)
             }),
             Self::SaturatingAdd => each!(T in integers, |x, y, _| x.saturating_add(y)),

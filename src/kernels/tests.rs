@@ -147,10 +147,8 @@ fn overlaps_are_read_before_they_are_written() {
             [lag, 0, lag + 3, lag / 2].map(|at| base.wrapping_add(at).cast::<u8>());
         let choice = Choice(Operation::MulAdd as usize | (Element::U16 as usize) << 8);
         // SAFETY: the buffer holds every range.
-        assert_eq!(
-            unsafe { pinfold_hs_kernel_in_place(out, x, y, z, COUNT, choice, 0) },
-            1
-        );
+        let is_written = unsafe { pinfold_hs_kernel_in_place(out, x, y, z, COUNT, choice, 0) };
+        assert_eq!(is_written, 1);
         assert!(after == expected, "lag {lag}");
     }
 }

@@ -6,6 +6,7 @@
 module Expression (tests) where
 
 import Control.Exception (ArithException (..), evaluate, try)
+import Data.Bifunctor (first)
 import Data.Int
 import Data.Proxy (Proxy)
 import qualified Data.Vector.Generic as G
@@ -29,7 +30,7 @@ import Terms
 
 tests :: [Test]
 tests =
-  map (\(name, test) -> ("formulas: " ++ name, test)) $
+  map (first ("formulas: " ++)) $
     [ ("random ones", withMaxSuccess 1500 randomFormulas)
     , ("random conditions", withMaxSuccess 200 randomConditions)
     , ("mixed inputs, to the shortest", property mixedInputs)

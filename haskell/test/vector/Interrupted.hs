@@ -52,7 +52,7 @@ kernels =
       ]
     simd v = SIMD.fromPinfold (weaken (v :: Ints)) :: SIMD.Vector SIMD.A16 Int
     onVector :: (Ints -> Int) -> (Int -> Int) -> IO Property
-    onVector compute = resumes $ \n -> Box . compute <$> filled n
+    onVector compute = resumes (fmap (Box . compute) . filled)
 allocations =
   [ ("replicate", fromTheOs $ \n -> G.replicate (4 * count) (fromIntegral n))
   , ("fromStorable", fromTheOs $ \n -> fromStorable (S.replicate (4 * count) (fromIntegral n)))

@@ -1,5 +1,4 @@
 {-# LANGUAGE LambdaCase #-}
-{-# LANGUAGE MagicHash #-}
 
 -- | Groups: the blocks that are freed together when one witness dies.
 -- See Note [Lifetimes] in "Pinfold.Internal.Lifetime".

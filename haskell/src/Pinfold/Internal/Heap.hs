@@ -1,5 +1,3 @@
-{-# LANGUAGE MagicHash #-}
-
 -- | Plain buffers on GHC's pinned heap, which alone can free part of what small buffers share.
 module Pinfold.Internal.Heap (mayUseHeap, onHeap) where
 
