@@ -4,20 +4,12 @@
  * Each allocator runs in a process of its own; the peers are preloaded and called as aligned_alloc
  * and free. They take turns at each cell, and a figure is the median of five rounds. */
 #define _GNU_SOURCE
-#include "clock.h"
-#include <dlfcn.h>
+#include "peers.h"
 #include <math.h>
-#include <pinfold.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-#define INLINE static inline __attribute__((always_inline))
 enum { SIZES = 10, STEPS = 4096, BATCH = 32, ROUNDS = 5, MAX_LIVE = 512 };
 
 static const struct inputs {
@@ -28,14 +20,6 @@ static const struct inputs {
     {"odd", {88, 330, 1500, 9000, 41000, 150000, 300000, 777777, 3110400, 12441600}, {32, 512}, 300},
 };
 
-static const struct { const char *name, *library; } allocators[] = {
-    {"pinfold", ""},
-    {"tcmalloc", "libtcmalloc_minimal.so.4"},
-    {"mimalloc", "libmimalloc.so.2"},
-    {"jemalloc", "libjemalloc.so.2"},
-    {"glibc", ""},
-};
-
 static struct { size_t size, place; } steps[STEPS];
 static void *live[MAX_LIVE];
 
@@ -44,15 +28,6 @@ static size_t below(size_t bound) {
   state = state * 6364136223846793005u + 1442695040888963407u;
   return (state >> 24) % bound;
 }
-
-INLINE void *take(bool ours, size_t size, size_t align) {
-  void *data = ours ? pinfold_alloc(PINFOLD_ALIGNED, size, align, NULL) : aligned_alloc(align, size);
-  if (!data) abort();
-  __asm__ volatile("" : "+r"(data)); /* or the compiler removes a malloc with its free */
-  return data;
-}
-
-INLINE void give(bool ours, void *data) { ours ? pinfold_free(data) : free(data); }
 
 /* Batches of pointers on their way to the freeing thread. */
 static struct { _Alignas(128) atomic_bool full; void *data[BATCH]; } ring[4];
@@ -114,8 +89,7 @@ static double time_round(bool ours, struct cell cell) {
 
 /* A child answers each cell on its standard input with a time. */
 static int serve(size_t allocator) {
-  const char *library = allocators[allocator].library;
-  if (*library && !dlopen(library, RTLD_NOW | RTLD_NOLOAD)) return 1;
+  if (!is_loaded(allocator)) return 1;
   for (struct cell cell; read(STDIN_FILENO, &cell, sizeof cell) == sizeof cell;) {
     double time = time_round(allocator == 0, cell);
     if (write(STDIN_FILENO, &time, sizeof time) != sizeof time) return 1;
@@ -123,27 +97,11 @@ static int serve(size_t allocator) {
   return 0;
 }
 
-static int start_child(size_t allocator) {
-  int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) abort();
-  if (fork() == 0) {
-    dup2(ends[1], STDIN_FILENO);
-    setenv("LD_PRELOAD", allocators[allocator].library, 1);
-    _exit(execl("/proc/self/exe", "alloc", "serve", (char[]){'0' + allocator, 0}, NULL));
-  }
-  close(ends[1]);
-  return ends[0];
-}
-
-static int ascending(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
-
 /* Prints the cell's row, and gives the best peer's time over ours. */
 static double compare_cell(const int *children, struct cell cell) {
   double times[COUNT(allocators)][ROUNDS], peer = INFINITY;
   for (size_t round = 0; round < ROUNDS; round++)
-    for (size_t i = 0; i < COUNT(allocators); i++)
-      if (send(children[i], &cell, sizeof cell, MSG_NOSIGNAL) < 0 || read(children[i], &times[i][round], sizeof(double)) <= 0)
-        fprintf(stderr, "%s did not run\n", allocators[i].name), exit(1);
+    for (size_t i = 0; i < COUNT(allocators); i++) ask(i, children[i], &cell, sizeof cell, &times[i][round], sizeof(double));
   printf("%-7s %5zu %9zu", pattern_names[cell.pattern], cell.align, cell.size);
   for (size_t i = 0; i < COUNT(allocators); i++) {
     qsort(times[i], ROUNDS, sizeof(double), ascending);

@@ -15,3 +15,14 @@ bench-rust:
 	@$(NEED) libtcmalloc-minimal4
 	cargo bench --quiet --locked --bench rust \
 	  --config 'target."cfg(unix)".runner = "env LD_PRELOAD=libtcmalloc_minimal.so.4"'
+
+# SEED=n gives other workloads.
+BENCHES += workloads
+$(BUILD)/benches/workloads: private LDLIBS += -lm
+bench-workloads: $(BUILD)/benches/workloads
+	@$(NEED) libtcmalloc-minimal4 libmimalloc-dev libjemalloc2
+	$< $(SEED)
+
+BENCHES += latency
+bench-latency: $(BUILD)/benches/latency
+	$<

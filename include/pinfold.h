@@ -15,6 +15,11 @@
 #define PINFOLD_MESSAGE_CAPACITY 476
 
 /**
+ * For pinfold_set_idle_return: unused memory stays cached.
+ */
+#define PINFOLD_NEVER -1
+
+/**
  * Why a call failed. Later releases may add values.
  */
 typedef enum pinfold_status {
@@ -75,13 +80,17 @@ typedef enum pinfold_status {
    */
   PINFOLD_CUDA_FAILED = 13,
   /**
-   * The buffer's pages are gone, with a CUDA context or across a fork.
+   * The buffer's pages are gone, with a CUDA context or across a fork, or a child could not lock them.
    */
   PINFOLD_MEMORY_LOST = 14,
   /**
    * A fault in pinfold itself.
    */
   PINFOLD_INTERNAL = 15,
+  /**
+   * A wait for a deleter or a device gave up. The work goes on in the background.
+   */
+  PINFOLD_TIMED_OUT = 16,
 } pinfold_status;
 
 /**
@@ -351,6 +360,18 @@ void *pinfold_alloc_zeroed(pinfold_kind kind,
                            struct pinfold_error *error);
 
 /**
+ * Like realloc: gives a buffer of this kind, size and alignment that starts with the bytes of
+ * `data`, and frees `data`. It stays in place where there is room. `data` is NULL or came from
+ * pinfold_alloc, of any kind, and no device is still writing it. Size 0 gives a valid buffer.
+ * Returns NULL on failure, and `data` is then as it was.
+ */
+void *pinfold_realloc(pinfold_kind kind,
+                      void *data,
+                      size_t size,
+                      size_t align,
+                      struct pinfold_error *error);
+
+/**
  * Frees what pinfold_alloc returned, from any thread. It never waits for a device.
  * NULL is ignored. A foreign, interior or already free pointer, or a handle's data, prints one
  * line to standard error, is counted in `invalid_frees`, and frees nothing.
@@ -435,14 +456,43 @@ enum pinfold_status pinfold_get_stats(pinfold_kind kind,
 
 /**
  * Caps the kind's `held_bytes`; SIZE_MAX lifts the cap. Cached memory over the new limit goes
- * back at once, and buffers in use stay valid.
+ * back at once or, where a device holds it up, as soon as it can. Buffers in use stay valid.
  */
 enum pinfold_status pinfold_set_limit(pinfold_kind kind, size_t bytes, struct pinfold_error *error);
 
 /**
- * Lets queued deleters run, then gives all of the kind's cached memory back to the OS.
+ * Lets queued deleters run, then gives all of the kind's cached memory back to the OS and ends any
+ * pinfold_reserve. If a deleter or a device makes no progress for two seconds, it gives back the
+ * rest and returns PINFOLD_TIMED_OUT.
  */
 enum pinfold_status pinfold_trim(pinfold_kind kind, struct pinfold_error *error);
+
+/**
+ * Gets `bytes` of free memory now and faults it in, so that later requests need not. From then on,
+ * what the kind holds goes back only by pinfold_trim, at a limit or when memory is short.
+ * Reserving 0 bytes ends that.
+ */
+enum pinfold_status pinfold_reserve(pinfold_kind kind, size_t bytes, struct pinfold_error *error);
+
+/**
+ * Has the kind's unused memory go back to the OS within so many milliseconds, or PINFOLD_NEVER.
+ * The default is 3000 for PINFOLD_ALIGNED and PINFOLD_LOCKED, and 15000 for the others.
+ */
+enum pinfold_status pinfold_set_idle_return(pinfold_kind kind,
+                                            int64_t milliseconds,
+                                            struct pinfold_error *error);
+
+/**
+ * Allows or forbids transparent huge pages for the memory that any kind but PINFOLD_CONTIGUOUS
+ * gets from now on. They are allowed by default.
+ */
+void pinfold_set_huge_pages(bool is_allowed);
+
+/**
+ * Lets PINFOLD_CONTIGUOUS memory be hugetlb pages that io_uring could not hold in place, which is
+ * an error by default. Such a page keeps its physical address only until the kernel migrates it.
+ */
+void pinfold_allow_unanchored_hugetlb(bool is_allowed);
 
 /**
  * Chooses the device and the context that CUDA memory belongs to, before the first is allocated.

@@ -29,10 +29,10 @@ $(STATIC_LIB): $(BUILD)/core.o
 	$(AR) rcs $@ $<
 
 # nodelete: the housekeeping thread and thread destructors run our code after any dlclose.
-$(SHARED_LIB): $(BUILD)/core.o
+$(SHARED_LIB): $(BUILD)/core.o make/static_tls.c
 	@mkdir -p $(@D)
-	$(CC) -shared $(LDFLAGS) -Wl,-soname,$(SONAME),-z,nodelete,-z,defs,-z,now,--as-needed,--gc-sections \
-	  $< $(SYSTEM_LIBS) -o $(@D)/$(SONAME)
+	$(CC) -shared -fPIC $(LDFLAGS) -Wl,-soname,$(SONAME),-z,nodelete,-z,defs,-z,now,--as-needed,--gc-sections \
+	  $^ $(SYSTEM_LIBS) -o $(@D)/$(SONAME)
 	ln -sf $(SONAME) $@
 
 # DIR/NAME.c or DIR/NAME.cpp becomes $(BUILD)/DIR/NAME, linked to the shared library.

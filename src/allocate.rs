@@ -1,11 +1,12 @@
-//! Allocation and the per-kind controls, as all three interfaces see them.
+//! Allocation, as all three interfaces see it.
 
-use crate::cuda::loss;
+use crate::device::{loss, marks};
 use crate::error::Error;
-use crate::handle::deleters;
 use crate::kind::Kind;
 use crate::layout::Layout;
-use crate::pool::{self, Allocation, Owner, Pool, Stats, housekeeper};
+use crate::pool::{self, Allocation, Owner, Pool, Request, Resized};
+use crate::source::cuda_home;
+use crate::sys::wait;
 use std::ptr::NonNull;
 
 /// The hot path, for unchecked arguments. On `None`, call [`allocate_uncached`].
@@ -18,18 +19,18 @@ pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> O
     pool::allocate_cached(kind, size, align, owner).map(pointer)
 }
 
-/// The CUDA kinds' hot path: the same, once the driver has said that their context lives.
+/// The hot path for all that [`allocate_cached`] leaves out: the CUDA kinds once the driver has said
+/// that their context lives, the largest classes, and plugins.
 #[inline(always)]
-pub fn allocate_cached_cuda(
+pub fn allocate_any_cached(
     kind: Kind,
     size: usize,
     align: usize,
     owner: Owner,
 ) -> Option<NonNull<u8>> {
-    if !kind.is_cuda() || !is_ready(kind) {
-        return None;
-    }
-    pool::allocate_any_cached(kind, size, align, owner).map(pointer)
+    is_ready(kind)
+        .then(|| pool::allocate_any_cached(kind, size, align, owner))?
+        .map(pointer)
 }
 
 #[inline(never)]
@@ -47,16 +48,53 @@ pub fn allocate_uncached(
 /// Whether the kind's cached blocks can be handed out with no slow call first.
 #[inline(always)]
 pub fn is_ready(kind: Kind) -> bool {
-    !kind.is_cuda() || crate::source::cuda_home::intact().is_some()
+    !kind.is_cuda() || cuda_home::intact().is_some()
+}
+
+#[inline]
+pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Allocation, Error> {
+    serve(
+        kind,
+        Request {
+            layout,
+            owner,
+            is_growing: false,
+        },
+    )
 }
 
 /// The one way to the pool for a request that may wait.
 #[inline]
-pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Allocation, Error> {
+fn serve(kind: Kind, request: Request) -> Result<Allocation, Error> {
     if kind.is_cuda() {
         loss::ready()?;
     }
-    Pool::of(kind).allocate(layout, owner)
+    match Pool::of(kind).allocate_held(request.layout, request.owner)? {
+        Some(allocation) => Ok(allocation),
+        None => serve_by_growing(Pool::of(kind), request),
+    }
+}
+
+/// While the pool is short of memory that devices still work on, it waits for that to come back.
+#[cold]
+fn serve_by_growing(pool: Pool, request: Request) -> Result<Allocation, Error> {
+    let attempt = |waits| {
+        marks::poll();
+        pool.allocate_growing(request, waits)
+    };
+    let mut result = attempt(true);
+    wait::while_progressing(|| {
+        if result
+            .as_ref()
+            .is_err_and(|refusal| refusal.awaited_bytes > 0)
+        {
+            result = attempt(false);
+        }
+        result
+            .as_ref()
+            .map_or_else(|refusal| refusal.awaited_bytes, |_| 0)
+    });
+    result.map_err(|refusal| refusal.error)
 }
 
 #[inline(always)]
@@ -69,7 +107,7 @@ pub fn allocate(kind: Kind, size: usize, align: usize, owner: Owner) -> Result<N
         align: usize,
         owner: Owner,
     ) -> Result<NonNull<u8>, Error> {
-        allocate_cached_cuda(kind, size, align, owner)
+        allocate_any_cached(kind, size, align, owner)
             .map_or_else(|| allocate_uncached(kind, size, align, owner), Ok)
     }
     match allocate_cached(kind, size, align, owner) {
@@ -93,46 +131,58 @@ pub fn allocate_zeroed(
         None => allocate_layout(kind, Layout::new(size, align)?, owner)?,
     };
     // SAFETY: the block was just allocated with this size.
-    unsafe { zero(allocation, size) };
+    unsafe { Pool::of(kind).zero(allocation, size) };
     Ok(pointer(allocation.address))
 }
 
-/// Leaves fresh pages untouched, so that they cost nothing until they are used.
+/// Gives a block of this kind, size and alignment that starts with the old one's bytes, in the same
+/// place where it can. On failure the old block is as it was.
 ///
 /// # Safety
-/// The block has at least `size` bytes, and nothing else uses it.
+/// If `data` is a live block of `owner`'s, nothing else uses or frees it during the call, and it is
+/// not used after a call that succeeds.
 #[inline]
-pub unsafe fn zero(allocation: Allocation, size: usize) {
-    if !allocation.zeroed {
-        // SAFETY: by the caller's promise.
-        unsafe { pointer(allocation.address).write_bytes(0, size) };
+pub unsafe fn reallocate(
+    kind: Kind,
+    data: NonNull<u8>,
+    size: usize,
+    align: usize,
+    owner: Owner,
+) -> Result<NonNull<u8>, Error> {
+    let (address, layout) = (data.as_ptr() as usize, Layout::new(size, align)?);
+    if pool::kind_of(address).is_some_and(Kind::is_cuda) {
+        // The driver may have taken the old block's pages.
+        loss::notice()?;
     }
+    if kind.is_cuda() {
+        loss::ready()?;
+    }
+    let Resized::MustMove(old_size) = pool::resize(kind, address, layout, owner)? else {
+        return Ok(data);
+    };
+    let is_growing = size > old_size;
+    let moved = match allocate_cached(kind, size, align, owner) {
+        Some(moved) => moved,
+        None => pointer(
+            serve(
+                kind,
+                Request {
+                    layout,
+                    owner,
+                    is_growing,
+                },
+            )?
+            .address,
+        ),
+    };
+    // SAFETY: both blocks are live and have so many bytes.
+    unsafe { moved.copy_from_nonoverlapping(data, size.min(old_size)) };
+    pool::free(address, owner);
+    Ok(moved)
 }
 
 #[inline(always)]
 fn pointer(address: usize) -> NonNull<u8> {
     // SAFETY: no region starts at address 0.
     unsafe { NonNull::new_unchecked(address as *mut u8) }
-}
-
-/// The kind's counters.
-pub fn stats(kind: Kind) -> Stats {
-    housekeeper::collect_finished_work();
-    Pool::of(kind).stats()
-}
-
-/// Caps the bytes that the kind holds, in use or cached. `usize::MAX` lifts the cap.
-///
-/// Cached memory over the new limit goes back at once. Buffers in use stay valid.
-pub fn set_limit(kind: Kind, bytes: usize) {
-    Pool::of(kind).set_limit(bytes);
-}
-
-/// Gives all of the kind's cached memory back to the OS, from every thread's cache.
-///
-/// It first lets the deleters of released buffers run, since they may free more.
-pub fn trim(kind: Kind) {
-    housekeeper::collect_finished_work();
-    deleters::wait_for_queued();
-    Pool::of(kind).trim();
 }

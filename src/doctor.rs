@@ -5,8 +5,8 @@ use crate::error::Error;
 use crate::kind::Kind;
 use crate::pool::{self, Owner, Pool};
 use crate::sys::hugetlb::Reserve;
-use crate::sys::memory;
 use crate::sys::pagemap::Pagemap;
+use crate::sys::{figures, locking, memory};
 use std::fs;
 
 /// Allocates, writes and frees a page of this kind. The error says why that fails and what to change.
@@ -20,7 +20,7 @@ pub fn probe(kind: Kind) -> Result<(), Error> {
     unsafe { data.write_volatile(1) };
     pool::free(data.as_ptr() as usize, Owner::Library);
     if was_unused {
-        pool.trim();
+        pool.trim()?;
     }
     Ok(())
 }
@@ -65,7 +65,7 @@ pub struct Hugetlb {
 /// Reads the machine's present settings.
 pub fn machine() -> Machine {
     let page_size = memory::page_size();
-    let lock_limit = memory::soft_limit(libc::RLIMIT_MEMLOCK).map(|bytes| bytes as usize);
+    let lock_limit = figures::soft_limit(libc::RLIMIT_MEMLOCK);
     let hugetlb = Reserve::all().map(|reserve| Hugetlb {
         page_size: reserve.page_size,
         total_pages: reserve.total(),
@@ -98,8 +98,8 @@ fn transparent_mode() -> Option<String> {
 fn can_lock_beyond(limit: usize) -> bool {
     let page = memory::page_size();
     let len = (limit.min(crate::MAX_SIZE) / page + 1) * page;
-    memory::map(len, 1).is_ok_and(|untouched| {
-        let is_locked = memory::lock_in_place(untouched).is_ok();
+    memory::map(len, 1, false).is_ok_and(|untouched| {
+        let is_locked = locking::lock_on_fault(untouched).is_ok();
         // SAFETY: the mapping was just made, and has not been handed out.
         unsafe { memory::unmap(untouched) };
         is_locked

@@ -36,10 +36,12 @@ pub enum Status {
     CudaUnavailable = 12,
     /// A CUDA call failed.
     CudaFailed = 13,
-    /// The buffer's pages are gone, with a CUDA context or across a fork.
+    /// The buffer's pages are gone, with a CUDA context or across a fork, or a child could not lock them.
     MemoryLost = 14,
     /// A fault in pinfold itself.
     Internal = 15,
+    /// A wait for a deleter or a device gave up. The work goes on in the background.
+    TimedOut = 16,
 }
 
 /// Room for a message, its terminating NUL included.
@@ -74,6 +76,14 @@ impl Error {
             status: Status::OutOfMemory,
             message: Cow::Borrowed(HEAP_EXHAUSTED),
         }
+    }
+
+    /// Whether the request could be met once other memory is freed.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(
+            self.status,
+            Status::LimitReached | Status::OutOfMemory | Status::LockLimit
+        )
     }
 
     /// The class of failure.

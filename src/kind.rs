@@ -42,6 +42,20 @@ impl Kind {
     }
 }
 
+/// An array with an element for each kind, in a constant.
+macro_rules! for_each_kind {
+    (|$kind:ident| $element:expr) => {
+        for_each_kind!(|$kind| $element, Aligned Locked CudaHost CudaWriteCombined Contiguous)
+    };
+    (|$kind:ident| $element:expr, $($name:ident)+) => {
+        [$({
+            let $kind = Kind::$name;
+            $element
+        }),+]
+    };
+}
+pub(crate) use for_each_kind;
+
 impl TryFrom<u32> for Kind {
     type Error = Error;
 

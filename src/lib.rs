@@ -20,6 +20,8 @@ mod kernels;
 mod kind;
 mod layout;
 
+mod policy;
+
 mod sys;
 
 mod source;
@@ -28,23 +30,32 @@ mod pool;
 
 mod handle;
 
+mod device;
+
 mod allocate;
-pub mod cuda;
+mod control;
 mod lookup;
-mod physical;
-mod transfer;
 
 mod api;
 pub mod doctor;
+mod physical;
+
+pub mod cuda;
+
+mod transfer;
+
 mod ffi;
 
 #[cfg(feature = "haskell")]
 mod ghc;
 
-mod fork;
+mod process;
 
-pub use allocate::{set_limit, stats, trim};
 pub use api::{Allocator, Buffer, SharedBuffer};
+pub use control::{
+    allow_unanchored_hugetlb, reserve, set_huge_pages, set_idle_return, set_limit, stats, trim,
+    try_trim,
+};
 pub use error::{Error, Status};
 pub use kind::Kind;
 pub use layout::{MAX_ALIGN, MAX_SIZE};

@@ -1,12 +1,12 @@
 //! Which buffer holds an address, and what can be built on that.
 
-use crate::cuda::{loss, place};
+use crate::device::loss;
 use crate::error::{Error, error};
 use crate::handle::{self, Handle};
 use crate::kind::Kind;
-use crate::pool::{self, Found, Hold, Owner};
+use crate::pool::{self, Found, Owner, Purpose};
 use crate::source::cuda_home;
-use crate::sys::cuda::Pointee;
+use crate::sys::cuda::{self, Pointee};
 use crate::sys::memory::Extent;
 
 /// Where a buffer came from.
@@ -47,16 +47,7 @@ impl Info {
     }
 
     pub(crate) fn of_block(found: Found) -> Result<Self, Error> {
-        let Found { kind, extent, .. } = found;
-        if found.region.lost {
-            return Err(error!(
-                MemoryLost,
-                "the {kind} buffer of {} bytes at {:#x} was lost, with its CUDA context or across a fork; \
-                 free it and allocate another",
-                extent.len,
-                extent.base
-            ));
-        }
+        let Found { kind, extent, .. } = found.unless_lost()?;
         Ok(Self::new(extent, Origin::Pool(kind)))
     }
 
@@ -80,7 +71,7 @@ impl Info {
 /// A block that holds small Haskell buffers says nothing of where each ends, and such a buffer
 /// may as well be on GHC's heap. So that both places give the same answers, neither is found.
 fn has_exact_bounds(found: &Found) -> bool {
-    found.owner != Owner::Chunk
+    found.owner != Owner::Hidden
 }
 
 fn not_found(address: usize) -> Error {
@@ -115,7 +106,7 @@ pub fn identify(address: usize) -> Result<(Info, Option<Pointee>), Error> {
     if let Some(wrapped) = handle::find_wrapped(address) {
         return Ok((Info::new(wrapped.extent(), Origin::Wrapped), None));
     }
-    let memory = place::pointee(address)?.ok_or_else(|| not_found(address))?;
+    let memory = pointee(address)?.ok_or_else(|| not_found(address))?;
     let (base, len) = (address, 1);
     let origin = match memory.is_host {
         // The driver knows our regions too, with the freed buffers in them.
@@ -126,24 +117,21 @@ pub fn identify(address: usize) -> Result<(Info, Option<Pointee>), Error> {
     Ok((Info::new(memory.extent, origin), Some(memory)))
 }
 
-/// Keeps a buffer's memory from being reused or deleted, whatever its owner does.
-pub enum Claim {
-    Block(Hold),
-    Wrapped(Handle),
+/// What the driver knows of an address, if it is in use and knows anything.
+pub fn pointee(address: usize) -> Result<Option<Pointee>, Error> {
+    cuda::pointee(address).map_err(|failure| failure.explain(format_args!("look up {address:#x}")))
 }
 
-impl Claim {
-    /// Claims the live buffer that holds `address`.
-    pub fn new(address: usize) -> Result<(Claim, Info), Error> {
-        if let Some((hold, found)) = Hold::new(address, false)?
-            && has_exact_bounds(&found)
-        {
-            return Ok((Claim::Block(hold), Info::of_block(found)?));
-        }
-        let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;
-        let info = Info::new(wrapped.extent(), Origin::Wrapped);
-        Ok((Claim::Wrapped(wrapped), info))
+/// A handle on the whole live buffer that holds `address`.
+pub fn keep(address: usize) -> Result<(Handle, Info), Error> {
+    if let Some((block, found)) = Handle::on_block(address, Purpose::Use)?
+        && has_exact_bounds(&found)
+    {
+        return Ok((block, Info::of_block(found)?));
     }
+    let wrapped = handle::find_wrapped(address).ok_or_else(|| not_found(address))?;
+    let info = Info::new(wrapped.extent(), Origin::Wrapped);
+    Ok((wrapped, info))
 }
 
 /// A handle on `size` bytes at `address`, which stay valid after their owner lets go of them.
@@ -151,21 +139,12 @@ pub fn share(address: usize, size: usize) -> Result<Handle, Error> {
     // An empty range may sit at the very end of its buffer.
     let at_end = |error| {
         if size == 0 {
-            Claim::new(address.wrapping_sub(1))
+            keep(address.wrapping_sub(1))
         } else {
             Err(error)
         }
     };
-    let (claim, info) = Claim::new(address).or_else(at_end)?;
+    let (whole, info) = keep(address).or_else(at_end)?;
     info.check_range(address, size)?;
-    match claim {
-        Claim::Block(hold) => Handle::holding(
-            Extent {
-                base: address,
-                len: size,
-            },
-            hold,
-        ),
-        Claim::Wrapped(whole) => whole.slice(address - info.base, size),
-    }
+    whole.into_slice(address - info.base, size)
 }

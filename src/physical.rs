@@ -1,10 +1,12 @@
 //! Physical addresses, given only for as long as they stay true.
 
 use crate::error::{Error, error};
+use crate::handle::Handle;
 use crate::kind::Kind;
-use crate::lookup::{Claim, Origin, lookup};
+use crate::lookup::{Origin, keep, lookup};
 use crate::sys::anchor::{self, Anchor};
-use crate::sys::memory::{self, Extent};
+use crate::sys::capacity;
+use crate::sys::memory::Extent;
 use crate::sys::pagemap::{Pagemap, PhysicalRun};
 use std::fmt;
 
@@ -32,7 +34,7 @@ pub struct PhysicalLayout {
     runs: Vec<PhysicalRun>,
     // Dropped in this order, so that the pages are let go before they can be reused.
     _anchors: Vec<Anchor>,
-    _claim: Option<Claim>,
+    _buffer: Option<Handle>,
 }
 
 impl PhysicalLayout {
@@ -46,7 +48,7 @@ impl PhysicalLayout {
         let mut layout = Self {
             runs: Vec::new(),
             _anchors: Vec::new(),
-            _claim: None,
+            _buffer: None,
         };
         if size == 0 {
             return Pagemap::open_privileged().map(|_| layout);
@@ -55,16 +57,16 @@ impl PhysicalLayout {
             base: address.addr(),
             len: size,
         };
-        let (claim, info) = match lookup(address)?.origin {
+        let (buffer, info) = match lookup(address)?.origin {
             Origin::CudaDevice | Origin::ForeignCudaHost => Err(error!(
                 Unsupported,
                 "{:#x} is someone else's CUDA memory; device memory has no physical layout, and host memory \
                  must be wrapped in a handle first",
                 extent.base
             )),
-            _ => Claim::new(extent.base),
+            _ => keep(extent.base),
         }?;
-        layout._claim = Some(claim);
+        layout._buffer = Some(buffer);
         info.check_range(extent.base, size)?;
         let pagemap = Pagemap::open_privileged()?;
         layout._anchors = match info.origin {
@@ -88,15 +90,9 @@ impl PhysicalLayout {
 }
 
 fn anchor(extent: Extent, pagemap: &Pagemap) -> Result<Vec<Anchor>, Error> {
-    memory::check_available(extent.len)
-        .or_else(|_| memory::check_available(pagemap.absent_bytes(extent)?))?;
-    let mut anchors = Vec::new();
-    anchors.try_reserve_exact(extent.len.div_ceil(anchor::MAX_LEN))?;
-    for base in (extent.base..extent.end()).step_by(anchor::MAX_LEN) {
-        let len = anchor::MAX_LEN.min(extent.end() - base);
-        anchors.push(Anchor::new(Extent { base, len })?);
-    }
-    Ok(anchors)
+    capacity::check_fits(extent.len)
+        .or_else(|_| capacity::check_fits(pagemap.absent_bytes(extent)?))?;
+    Anchor::each(extent, anchor::MAX_LEN)
 }
 
 impl fmt::Debug for PhysicalLayout {

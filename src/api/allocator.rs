@@ -1,6 +1,6 @@
 //! Collections in pinfold's memory.
 
-use crate::allocate::{allocate, allocate_zeroed};
+use crate::allocate::{allocate, allocate_zeroed, reallocate};
 use crate::error::Error;
 use crate::kind::Kind;
 use crate::pool::{self, Owner};
@@ -39,13 +39,33 @@ impl Allocator {
         layout: Layout,
         how: impl FnOnce(Kind, usize, usize, Owner) -> Result<NonNull<u8>, Error>,
     ) -> Option<NonNull<[u8]>> {
-        let data = how(
-            self.kind,
-            layout.size(),
-            layout.align().max(self.align),
-            Owner::Library,
-        );
-        Some(NonNull::slice_from_raw_parts(data.ok()?, layout.size()))
+        let align = layout.align().max(self.align);
+        let data = match layout.size() {
+            // Collections make up their own empty blocks and give them back, and drop ours unfreed.
+            0 => NonNull::new(std::ptr::without_provenance_mut(align))?,
+            size => how(self.kind, size, align, Owner::Library).ok()?,
+        };
+        Some(NonNull::slice_from_raw_parts(data, layout.size()))
+    }
+
+    /// # Safety
+    /// `data` is a block of this allocator's with the `old` layout, and is given up on success.
+    #[inline]
+    unsafe fn resize(&self, data: NonNull<u8>, old: Layout, new: Layout) -> Option<NonNull<[u8]>> {
+        if old.size() == 0 || new.size() == 0 {
+            return self.request(new, allocate).inspect(|_| free(data, old));
+        }
+        // SAFETY: by the caller's promise.
+        self.request(new, |kind, size, align, owner| unsafe {
+            reallocate(kind, data, size, align, owner)
+        })
+    }
+}
+
+#[inline]
+fn free(data: NonNull<u8>, layout: Layout) {
+    if layout.size() > 0 {
+        pool::free(data.as_ptr() as usize, Owner::Library);
     }
 }
 
@@ -69,8 +89,30 @@ macro_rules! implement_allocator {
             }
 
             #[inline]
-            unsafe fn deallocate(&self, data: NonNull<u8>, _layout: Layout) {
-                pool::free(data.as_ptr() as usize, Owner::Library);
+            unsafe fn deallocate(&self, data: NonNull<u8>, layout: Layout) {
+                free(data, layout);
+            }
+
+            #[inline]
+            unsafe fn grow(
+                &self,
+                data: NonNull<u8>,
+                old: Layout,
+                new: Layout,
+            ) -> Result<NonNull<[u8]>, $api::alloc::AllocError> {
+                // SAFETY: the caller's promise is the same.
+                unsafe { self.resize(data, old, new) }.ok_or($api::alloc::AllocError)
+            }
+
+            #[inline]
+            unsafe fn shrink(
+                &self,
+                data: NonNull<u8>,
+                old: Layout,
+                new: Layout,
+            ) -> Result<NonNull<[u8]>, $api::alloc::AllocError> {
+                // SAFETY: the caller's promise is the same.
+                unsafe { self.resize(data, old, new) }.ok_or($api::alloc::AllocError)
             }
         }
     };

@@ -1,6 +1,6 @@
 //! A buffer with one owner.
 
-use super::SharedBuffer;
+use super::shared::SharedBuffer;
 use crate::allocate::{allocate, allocate_zeroed};
 use crate::error::Error;
 use crate::handle::Handle;

@@ -3,12 +3,12 @@
 //! A copy with page-locked memory is still running when the call returns. cudarc takes a bare
 //! slice to be pageable and does not wait, so pass it these types, never a slice of one.
 
-use super::PageLocked;
+use super::page_lock::PageLocked;
+use super::streams::keep_in_flight;
 use crate::api::Buffer;
-use crate::handle::{Deleter, deleters};
-use crate::pool::{Hold, housekeeper};
-use crate::sys::cuda::{self, Event, Scope, Stream};
-use crate::sys::lock::Lock;
+use crate::device::marks;
+use crate::handle::deleters::DropLater;
+use crate::sys::cuda::{self, Event, Stream};
 use cudarc::driver::{CudaEvent, CudaStream, DriverError, HostSlice, SyncOnDrop};
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -57,9 +57,14 @@ pub struct StreamBuffer<T: Copy> {
 /// The event after the latest copy on each stream. Boxes stay put while cudarc borrows them.
 #[derive(Default)]
 struct Copies {
-    events: Vec<(usize, Box<CudaEvent>)>,
+    events: Vec<(Stream, Box<CudaEvent>)>,
     /// Whether one of them may be writing.
     may_write: bool,
+}
+
+fn stream_of(stream: &CudaStream) -> Stream {
+    // SAFETY: the handle is only compared.
+    unsafe { Stream::from_raw(stream.cu_stream().cast()) }
 }
 
 impl Copies {
@@ -75,7 +80,7 @@ impl Copies {
         stream: &CudaStream,
         writes: bool,
     ) -> Result<*const CudaEvent, DriverError> {
-        let key = stream.cu_stream() as usize;
+        let key = stream_of(stream);
         self.may_write |= writes;
         // Its own event too: a new stream may have the handle of a destroyed one that still runs.
         let mut conflicts = self
@@ -83,7 +88,7 @@ impl Copies {
             .iter()
             .filter(|(other, _)| self.may_write || *other == key);
         conflicts.try_for_each(|(_, event)| stream.wait(event))?;
-        let is_own = |(other, event): &(usize, Box<CudaEvent>)| {
+        let is_own = |(other, event): &(Stream, Box<CudaEvent>)| {
             *other == key && event.context() == stream.context()
         };
         let position = self
@@ -136,9 +141,7 @@ impl<T: Copy> StreamBuffer<T> {
     /// The result is dropped before `self`.
     unsafe fn lend<'a>(&self, stream: &'a CudaStream, writes: bool) -> SyncOnDrop<'a> {
         let mut copies = self.copies();
-        // SAFETY: the handle is only compared.
-        let is_default = unsafe { Stream::from_raw(stream.cu_stream().cast()) }.is_default();
-        if !is_default
+        if !stream_of(stream).is_default()
             && stream.context().is_managing_stream_synchronization()
             && cuda::started().is_ok()
             && let Ok(event) = copies.admit(stream, writes)
@@ -174,57 +177,42 @@ impl<T: Copy> HostSlice<T> for StreamBuffer<T> {
     }
 }
 
-/// Dropped buffers whose copies may still be running. Never taken in a forked child.
-static DROPPED: Lock<Vec<(Hold, Copies)>> = Lock::new(Vec::new());
-
 impl<T: Copy> Drop for StreamBuffer<T> {
     fn drop(&mut self) {
-        let copies = std::mem::take(&mut *self.copies());
+        let (events, address) = (
+            std::mem::take(&mut self.copies().events),
+            self.buffer.as_ptr().addr(),
+        );
+        let mut is_safe_to_free = true;
         if cuda::is_forked_child() {
-            std::mem::forget(copies);
-        } else if !copies.events.is_empty() {
-            let mut dropped = DROPPED.lock();
-            let hold = Hold::new(self.buffer.as_ptr().addr(), true).ok().flatten();
-            match hold.filter(|_| dropped.try_reserve(1).is_ok()) {
-                Some((hold, _)) => dropped.push((hold, copies)),
-                // With no room to remember the buffer, only keeping it is safe.
-                None => return std::mem::forget(copies),
+            std::mem::forget(events);
+        } else {
+            for (stream, event) in events {
+                is_safe_to_free &= mark_until(event, stream, address).is_ok();
             }
-            drop(dropped);
-            housekeeper::set_collector(super::collect);
-            housekeeper::notice_activity();
         }
-        // SAFETY: this is the only drop, and the hold outlasts the copies.
-        unsafe { ManuallyDrop::drop(&mut self.buffer) };
+        // With no memory to note a copy, only keeping the buffer is safe.
+        if is_safe_to_free {
+            // SAFETY: this is the only drop, and the marks outlast the copies.
+            unsafe { ManuallyDrop::drop(&mut self.buffer) };
+        }
     }
 }
 
-/// Lets go of the dropped buffers whose copies are over, and says whether any remain.
-pub fn collect() -> bool {
+/// Keeps the buffer at `address` until `event` has passed.
+fn mark_until(event: Box<CudaEvent>, stream: Stream, address: usize) -> Result<(), crate::Error> {
     /// Dropping an event changes the thread's context and can wait, so it is the deleter thread's job.
-    struct Spent(ManuallyDrop<Copies>);
-    impl Drop for Spent {
+    struct Lent(ManuallyDrop<Box<CudaEvent>>);
+    impl Drop for Lent {
         fn drop(&mut self) {
             // SAFETY: this is the only drop.
             cuda::unless_exiting(|| unsafe { ManuallyDrop::drop(&mut self.0) });
         }
     }
-    let is_over = |event: &CudaEvent| {
-        let scope = cuda::started().ok().and_then(|api| Scope::open(api).ok());
-        let (event, context) = Event::borrowed(event);
-        // SAFETY: a cudarc event keeps its context alive.
-        scope.is_some_and(|mut scope| unsafe { scope.is_over(event, context) })
-    };
-    let mut dropped = DROPPED.lock();
-    for (_hold, copies) in dropped.extract_if(.., |(_, copies)| {
-        copies.events.iter().all(|(_, event)| is_over(event))
-    }) {
-        let spent = Spent(ManuallyDrop::new(copies));
-        if let Ok(deleter) =
-            Deleter::with_owner(spent, |_, deleter| deleters::expect_one().map(|()| deleter))
-        {
-            deleters::queue(deleter, 0);
-        }
-    }
-    !dropped.is_empty()
+    let (borrowed, mut kept) = (Event::borrowed(&event), Vec::new());
+    let lender = DropLater::new(Lent(ManuallyDrop::new(event)))?;
+    keep_in_flight(address, &mut kept)?;
+    // SAFETY: a cudarc event keeps its context alive.
+    unsafe { marks::mark_with_lent_event(borrowed, lender, stream, kept) };
+    Ok(())
 }

@@ -3,8 +3,6 @@
 //! No function here changes the thread's current context or breaks another thread's graph capture.
 
 mod host_slice;
-pub(crate) mod loss;
-mod marks;
 pub(crate) mod page_lock;
 pub(crate) mod place;
 pub(crate) mod streams;
@@ -22,9 +20,4 @@ pub use streams::{copy_async, record_stream};
 /// allocate, or on device 0. Every device and context can use the memory, whatever is chosen.
 pub fn choose(device: i32, context: ContextChoice) -> Result<(), crate::Error> {
     crate::source::cuda_home::choose(device, context)
-}
-
-/// Lets go of the buffers that devices are done with, and says whether any remain.
-fn collect() -> bool {
-    crate::sys::cuda::unless_exiting(|| marks::collect() | host_slice::collect()).unwrap_or(false)
 }

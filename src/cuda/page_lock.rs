@@ -1,25 +1,24 @@
 //! Page-locking memory that the program already has.
 
-use super::loss;
+use crate::device::{loss, marks};
 use crate::error::{Error, error};
 use crate::handle::{Deleter, Handle, deleters};
 use crate::layout::Layout;
 use crate::lookup::Info;
-use crate::pool::{Hold, housekeeper};
+use crate::pool::Purpose;
 use crate::source::cuda_home as home;
-use crate::sys::heap;
 use crate::sys::memory::Extent;
+use crate::sys::{heap, wait};
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::time::{Duration, Instant};
 
 struct Registration {
     id: usize,
     deleter: Option<Deleter>,
     /// If the memory is a block of ours, it must not go back to the OS while it is registered.
-    _block: Option<Hold>,
+    _block: Option<Handle>,
 }
 
 /// A handle that owns the registration of `extent`. On failure the deleter is not called.
@@ -43,14 +42,15 @@ pub unsafe fn page_lock(extent: Extent, deleter: Option<Deleter>) -> Result<Hand
             home.device.name
         ));
     }
-    let block = Hold::new(base, false)?;
+    let block = Handle::on_block(base, Purpose::Use)?;
     if let Some((_, found)) = &block {
         Info::of_block(*found)?.check_range(base, len)?;
     }
     if home::has_locked(extent) {
         // The last handle on this range may have been released a moment ago.
-        housekeeper::collect_finished_work();
-        deleters::wait_for_queued();
+        marks::poll();
+        // If this gives up, the driver refuses the range.
+        let _ = deleters::await_queued();
     }
     // SAFETY: by the caller's promise. Until a handle owns the registration, nothing else knows of it.
     unsafe {
@@ -58,7 +58,7 @@ pub unsafe fn page_lock(extent: Extent, deleter: Option<Deleter>) -> Result<Hand
         let handle = heap::place(Registration {
             id,
             deleter,
-            _block: block.map(|(hold, _)| hold),
+            _block: block.map(|(block, _)| block),
         })
         .and_then(|record| {
             let deleter = Deleter {
@@ -90,16 +90,14 @@ pub fn registration_of(handle: &Handle) -> Result<usize, Error> {
     }
 }
 
-/// Waits until the registration's handles and marks are all gone, and it is undone.
+/// Waits until the registration's handles and marks are all gone, it is undone, and its deleter has
+/// returned.
 pub fn await_unlocked(id: usize) {
-    let start = Instant::now();
-    while home::is_registered(id) {
-        housekeeper::collect_finished_work();
-        crate::sys::thread::sleep(
-            (start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(10)),
-        );
-    }
-    deleters::wait_for_queued();
+    wait::until(|| {
+        marks::poll();
+        !home::is_registered(id)
+    });
+    deleters::await_queued_patiently();
 }
 
 #[inline(never)]
@@ -120,10 +118,20 @@ unsafe extern "C" fn undo(registration: *mut c_void, data: *mut c_void) {
 /// Elements that the program already had, page-locked where they are.
 ///
 /// Dropping it never waits. Once the streams that it is marked on are done with it, a background
-/// thread unlocks the elements and drops their owner.
+/// thread unlocks the elements and drops their owner. So nothing short-lived can be stored in it:
+///
+/// ```compile_fail
+/// use pinfold::cuda::PageLocked;
+///
+/// fn shorten<'a>(names: PageLocked<&'static str>) -> PageLocked<&'a str> {
+///     names
+/// }
+/// ```
 pub struct PageLocked<T: Copy> {
     handle: Handle,
     elements: PhantomData<Box<[T]>>,
+    /// The owner reads the elements as the type that it had, so that may not be shortened.
+    invariant: PhantomData<fn(T) -> T>,
 }
 
 impl<T: Copy> PageLocked<T> {
@@ -141,6 +149,7 @@ impl<T: Copy> PageLocked<T> {
         Ok(Self {
             handle,
             elements: PhantomData,
+            invariant: PhantomData,
         })
     }
 

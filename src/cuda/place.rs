@@ -1,15 +1,11 @@
 //! Where a buffer is, as a device and the CPU each see it.
 
-use super::loss;
+use crate::device::loss;
 use crate::error::{Error, error};
 use crate::kind::Kind;
-use crate::lookup::{Origin, identify, lookup};
+use crate::lookup::{Origin, identify, lookup, pointee};
 use crate::source::cuda_home as home;
 use crate::sys::cuda::{self, Code, Device, Failure, Pointee, Scope};
-
-pub fn pointee(address: usize) -> Result<Option<Pointee>, Error> {
-    cuda::pointee(address).map_err(|failure| failure.explain(format_args!("look up {address:#x}")))
-}
 
 /// One end of a fill or a copy.
 pub struct Place {

@@ -1,9 +1,11 @@
 //! Work on streams: marking buffers, and copies that mark their own.
 
-use super::marks::{self, Claims};
-use super::{loss, place};
+use super::place;
+use crate::device::{loss, marks};
 use crate::error::{Error, error};
+use crate::handle::{self, Handle};
 use crate::lookup::lookup;
+use crate::pool::Purpose;
 use crate::source::cuda_home as home;
 use crate::sys::cuda::{self, Code, ContextHandle, Failure, Pointee, Scope, Stream};
 
@@ -45,11 +47,22 @@ fn is_capturing(scope: &Scope, stream: Stream) -> Result<bool, Error> {
         .map_err(|failure| failure.explain(format_args!("use the stream")))
 }
 
-/// Claims the buffer around `address`, which must be one that we keep alive.
-pub fn claim(address: usize) -> Result<Claims, Error> {
+/// Adds a handle on everything of ours that keeps `address` valid: its block, and each range that
+/// wraps it.
+pub(super) fn keep_in_flight(address: usize, kept: &mut Vec<Handle>) -> Result<(), Error> {
+    let block = Handle::on_block(address, Purpose::InFlight)?.map(|(block, _)| block);
+    let wrapped = handle::all_wrapped(address)?;
+    kept.try_reserve(wrapped.len() + usize::from(block.is_some()))?;
+    kept.extend(block.into_iter().chain(wrapped));
+    Ok(())
+}
+
+/// The handles that a mark on `address` keeps. The buffer must be one that we keep alive.
+pub fn markable(address: usize) -> Result<Vec<Handle>, Error> {
     cuda::started()?;
-    let info = lookup(address as *const u8)?;
-    Some(Claims::new(address)?).filter(|claims| !claims.is_empty()).ok_or_else(|| {
+    let (info, mut kept) = (lookup(address as *const u8)?, Vec::new());
+    keep_in_flight(address, &mut kept)?;
+    Some(kept).filter(|kept| !kept.is_empty()).ok_or_else(|| {
         error!(
             InvalidArgument,
             "the CUDA buffer of {} bytes at {:#x} is not pinfold's, so pinfold cannot keep it; wrap it in a handle",
@@ -66,15 +79,15 @@ pub fn claim(address: usize) -> Result<Claims, Error> {
 /// is kept for as long as the graph. If the driver cannot place the mark, the call waits for the
 /// stream before it gives the error.
 pub fn record_stream<T: ?Sized>(address: *const T, stream: Stream) -> Result<(), Error> {
-    let ends = [claim(address.addr())?, Claims::default()];
+    let kept = markable(address.addr())?;
     let inspect = || {
         let (scope, context) = enter(stream, None)?;
         is_capturing(&scope, stream).map(|is_capturing| (scope, context, is_capturing))
     };
     // Only a stream that cannot be used at all may leave the buffer unmarked.
     match inspect().or_else(|_| inspect())? {
-        (scope, _, true) => scope.keep_with_graph(stream, ends),
-        (mut scope, context, false) => marks::mark(&mut scope, context, stream, ends),
+        (scope, _, true) => scope.keep_with_graph(stream, kept),
+        (mut scope, context, false) => marks::mark(&mut scope, context, stream, kept),
     }
 }
 
@@ -97,30 +110,25 @@ pub unsafe fn copy_async(
     if size == 0 {
         return Ok(());
     }
-    let claims = |address, is_foreign| {
-        if is_foreign {
-            Ok(Claims::default())
-        } else {
-            Claims::new(address)
+    let mut kept = Vec::new();
+    for (address, end) in [(to, &target), (from, &source)] {
+        if !end.is_foreign {
+            keep_in_flight(address, &mut kept)?;
         }
-    };
-    let ends = [
-        claims(to, target.is_foreign)?,
-        claims(from, source.is_foreign)?,
-    ];
+    }
     let (mut scope, context) = enter(stream, target.on_device.or(source.on_device).as_ref())?;
-    let mut ends = Some(ends).filter(|ends| !ends.iter().all(Claims::is_empty));
+    let mut kept = Some(kept).filter(|kept| !kept.is_empty());
     // A graph gets the buffers first, so that it never has the copy without them.
     if is_capturing(&scope, stream)?
-        && let Some(ends) = ends.take()
+        && let Some(kept) = kept.take()
     {
-        scope.keep_with_graph(stream, ends)?;
+        scope.keep_with_graph(stream, kept)?;
     }
-    // SAFETY: both ranges are in live buffers, and stay so by our claims or the caller's promise.
+    // SAFETY: both ranges are in live buffers, and stay so by our handles or the caller's promise.
     unsafe { scope.copy(to, from, size, stream) }
         .map_err(|failure| failure.explain(format_args!("copy {size} bytes")))?;
-    ends.map_or(Ok(()), |ends| {
-        marks::mark(&mut scope, context, stream, ends)
+    kept.map_or(Ok(()), |kept| {
+        marks::mark(&mut scope, context, stream, kept)
     })
 }
 

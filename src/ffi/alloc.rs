@@ -2,8 +2,11 @@
 
 use super::error::{clear, made, pinfold_error};
 use super::{PINFOLD_ALIGNED, pinfold_kind};
-use crate::allocate::{allocate_cached, allocate_cached_cuda, allocate_uncached, allocate_zeroed};
+use crate::allocate::{
+    allocate_any_cached, allocate_cached, allocate_uncached, allocate_zeroed, reallocate,
+};
 use crate::kind::Kind;
+use crate::policy::LEAST_TO_DISCARD;
 use crate::pool::{self, Owner};
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -17,56 +20,42 @@ pub unsafe extern "C" fn pinfold_alloc(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
+    // A constant kind saves a sixth of the instructions.
+    let cached = (kind == PINFOLD_ALIGNED)
+        .then(|| allocate_cached(Kind::Aligned, size, align, Owner::Caller));
     // SAFETY: `error` is null or the caller's.
     unsafe {
-        // A constant kind saves a sixth of the instructions.
-        match kind {
-            PINFOLD_ALIGNED => or_uncached(
-                allocate_cached(Kind::Aligned, size, align, Owner::Caller),
-                kind,
-                size,
-                align,
-                error,
-            ),
-            _ => alloc_other_kind(kind, size, align, error),
+        match cached.flatten() {
+            Some(data) => succeeded(data, error),
+            None => alloc_any_cached(kind, size, align, error),
         }
     }
 }
 
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn alloc_other_kind(
+unsafe extern "C" fn alloc_any_cached(
     kind: pinfold_kind,
     size: usize,
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
-    let cached = Kind::from_number(kind).and_then(|kind| match kind.is_cuda() {
-        true => allocate_cached_cuda(kind, size, align, Owner::Caller),
-        false => allocate_cached(kind, size, align, Owner::Caller),
-    });
-    // SAFETY: `error` is null or the caller's.
-    unsafe { or_uncached(cached, kind, size, align, error) }
-}
-
-#[inline(always)]
-unsafe fn or_uncached(
-    cached: Option<NonNull<u8>>,
-    kind: pinfold_kind,
-    size: usize,
-    align: usize,
-    error: *mut pinfold_error,
-) -> *mut c_void {
+    let cached = Kind::from_number(kind)
+        .and_then(|kind| allocate_any_cached(kind, size, align, Owner::Caller));
     // SAFETY: `error` is null or the caller's.
     unsafe {
         match cached {
-            Some(data) => {
-                clear(error);
-                data.as_ptr().cast()
-            }
+            Some(data) => succeeded(data, error),
             None => alloc_uncached(kind, size, align, error),
         }
     }
+}
+
+#[inline(always)]
+unsafe fn succeeded(data: NonNull<u8>, error: *mut pinfold_error) -> *mut c_void {
+    // SAFETY: `error` is null or the caller's.
+    unsafe { clear(error) };
+    data.as_ptr().cast()
 }
 
 /// Apart, so that the hot path keeps no stack frame.
@@ -94,15 +83,13 @@ pub unsafe extern "C" fn pinfold_alloc_zeroed(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
-    let cached =
-        Kind::from_number(kind).and_then(|kind| allocate_cached(kind, size, align, Owner::Caller));
+    let cached = Kind::from_number(kind)
+        .filter(|_| size < LEAST_TO_DISCARD)
+        .and_then(|kind| allocate_cached(kind, size, align, Owner::Caller));
     // SAFETY: the block has `size` bytes, and `error` is null or the caller's.
     unsafe {
         match cached {
-            Some(data) => {
-                clear(error);
-                libc::memset(data.as_ptr().cast(), 0, size)
-            }
+            Some(data) => libc::memset(succeeded(data, error), 0, size),
             None => alloc_zeroed_uncached(kind, size, align, error),
         }
     }
@@ -121,6 +108,29 @@ unsafe extern "C" fn alloc_zeroed_uncached(
         made(error, || {
             allocate_zeroed(kind.try_into()?, size, align, Owner::Caller)
         })
+    }
+}
+
+/// Like realloc: gives a buffer of this kind, size and alignment that starts with the bytes of
+/// `data`, and frees `data`. It stays in place where there is room. `data` is NULL or came from
+/// pinfold_alloc, of any kind, and no device is still writing it. Size 0 gives a valid buffer.
+/// Returns NULL on failure, and `data` is then as it was.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_realloc(
+    kind: pinfold_kind,
+    data: *mut c_void,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> *mut c_void {
+    // SAFETY: both pointers are null or the caller's.
+    unsafe {
+        match NonNull::new(data.cast()) {
+            Some(data) => made(error, || {
+                reallocate(kind.try_into()?, data, size, align, Owner::Caller)
+            }),
+            None => pinfold_alloc(kind, size, align, error),
+        }
     }
 }
 

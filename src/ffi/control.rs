@@ -1,10 +1,11 @@
-//! Statistics, limits and trim.
+//! Statistics, limits, trim and the settings.
 
 use super::error::{pinfold_error, status};
 use super::{pinfold_kind, store};
-use crate::allocate;
-use crate::error::Status;
+use crate::control;
+use crate::error::{Status, error};
 use crate::pool::Stats;
+use std::time::Duration;
 
 /// One kind's counters, exact when no other thread is at work.
 #[repr(C)]
@@ -38,7 +39,7 @@ pub unsafe extern "C" fn pinfold_get_stats(
                 peak_held_bytes,
                 limit_bytes,
                 invalid_frees,
-            } = allocate::stats(kind.try_into()?);
+            } = control::stats(kind.try_into()?);
             let reserved = [0; _];
             store(
                 stats,
@@ -57,7 +58,7 @@ pub unsafe extern "C" fn pinfold_get_stats(
 }
 
 /// Caps the kind's `held_bytes`; SIZE_MAX lifts the cap. Cached memory over the new limit goes
-/// back at once, and buffers in use stay valid.
+/// back at once or, where a device holds it up, as soon as it can. Buffers in use stay valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_set_limit(
     kind: pinfold_kind,
@@ -67,14 +68,71 @@ pub unsafe extern "C" fn pinfold_set_limit(
     // SAFETY: `error` is null or the caller's.
     unsafe {
         status(error, || {
-            kind.try_into().map(|kind| allocate::set_limit(kind, bytes))
+            kind.try_into().map(|kind| control::set_limit(kind, bytes))
         })
     }
 }
 
-/// Lets queued deleters run, then gives all of the kind's cached memory back to the OS.
+/// Lets queued deleters run, then gives all of the kind's cached memory back to the OS and ends any
+/// pinfold_reserve. If a deleter or a device makes no progress for two seconds, it gives back the
+/// rest and returns PINFOLD_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_trim(kind: pinfold_kind, error: *mut pinfold_error) -> Status {
     // SAFETY: `error` is null or the caller's.
-    unsafe { status(error, || kind.try_into().map(allocate::trim)) }
+    unsafe { status(error, || control::try_trim(kind.try_into()?)) }
+}
+
+/// Gets `bytes` of free memory now and faults it in, so that later requests need not. From then on,
+/// what the kind holds goes back only by pinfold_trim, at a limit or when memory is short.
+/// Reserving 0 bytes ends that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_reserve(
+    kind: pinfold_kind,
+    bytes: usize,
+    error: *mut pinfold_error,
+) -> Status {
+    // SAFETY: `error` is null or the caller's.
+    unsafe { status(error, || control::reserve(kind.try_into()?, bytes)) }
+}
+
+/// For pinfold_set_idle_return: unused memory stays cached.
+pub const PINFOLD_NEVER: i64 = -1;
+
+/// Has the kind's unused memory go back to the OS within so many milliseconds, or PINFOLD_NEVER.
+/// The default is 3000 for PINFOLD_ALIGNED and PINFOLD_LOCKED, and 15000 for the others.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_set_idle_return(
+    kind: pinfold_kind,
+    milliseconds: i64,
+    error: *mut pinfold_error,
+) -> Status {
+    let within = || match milliseconds {
+        PINFOLD_NEVER => Ok(None),
+        0.. => Ok(Some(Duration::from_millis(milliseconds as u64))),
+        _ => Err(error!(
+            InvalidArgument,
+            "the idle time of {milliseconds} ms is negative; PINFOLD_NEVER turns idle return off"
+        )),
+    };
+    // SAFETY: `error` is null or the caller's.
+    unsafe {
+        status(error, || {
+            control::set_idle_return(kind.try_into()?, within()?);
+            Ok(())
+        })
+    }
+}
+
+/// Allows or forbids transparent huge pages for the memory that any kind but PINFOLD_CONTIGUOUS
+/// gets from now on. They are allowed by default.
+#[unsafe(no_mangle)]
+pub extern "C" fn pinfold_set_huge_pages(is_allowed: bool) {
+    control::set_huge_pages(is_allowed);
+}
+
+/// Lets PINFOLD_CONTIGUOUS memory be hugetlb pages that io_uring could not hold in place, which is
+/// an error by default. Such a page keeps its physical address only until the kernel migrates it.
+#[unsafe(no_mangle)]
+pub extern "C" fn pinfold_allow_unanchored_hugetlb(is_allowed: bool) {
+    control::allow_unanchored_hugetlb(is_allowed);
 }

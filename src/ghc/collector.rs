@@ -155,6 +155,17 @@ impl Collector {
         }
     }
 
+    /// For lists that a fork has torn. Their groups are never freed.
+    pub fn start_afresh(&mut self) {
+        let (refusal, janitor_round) = (self.refusal.take(), self.janitor_round);
+        let fresh = Self {
+            refusal,
+            janitor_round,
+            ..Self::new(self.runtime)
+        };
+        std::mem::forget(std::mem::replace(self, fresh));
+    }
+
     /// The groups that are not known to be dead.
     pub fn names(&self) -> usize {
         self.young.len() + self.old.len() + self.to_review.len()

@@ -525,5 +525,5 @@ unsafe extern "C" fn pinfold_hs_check_markable(
     error: *mut pinfold_error,
 ) -> Status {
     // SAFETY: `error` is null or the caller's.
-    unsafe { status(error, || crate::cuda::streams::claim(address).map(drop)) }
+    unsafe { status(error, || crate::cuda::streams::markable(address).map(drop)) }
 }

@@ -112,5 +112,5 @@ pub fn shut_down() {
 pub fn reset_in_child() {
     CALLERS.store(0, SeqCst);
     // SAFETY: no other thread is left, and a push that was cut short only leaks its root.
-    unsafe { DEFERRED.release() };
+    unsafe { DEFERRED.reset_in_child() };
 }

@@ -1,13 +1,13 @@
 //! All that the collector asks of the pool.
 
-use crate::allocate::{allocate_cached, allocate_cached_cuda, allocate_layout, is_ready, zero};
+use crate::allocate::{allocate_any_cached, allocate_cached, allocate_layout, is_ready};
 use crate::error::Error;
 use crate::handle::Handle;
 use crate::kind::Kind;
 use crate::layout::Layout;
 use crate::pool::{self, Allocation, Owner, Pool};
-use crate::sys::figures::remembered;
-use crate::sys::memory;
+use crate::sys::capacity;
+use crate::sys::figures::{remembered, soft_limit};
 use std::sync::atomic::AtomicUsize;
 
 /// Zeroing more than this in an unsafe foreign call would hold up other capabilities' collections.
@@ -44,7 +44,7 @@ impl Order {
 
 fn owner(is_hidden: bool) -> Owner {
     match is_hidden {
-        true => Owner::Chunk,
+        true => Owner::Hidden,
         false => Owner::Library,
     }
 }
@@ -68,7 +68,7 @@ impl Block {
             return None;
         }
         let cached = allocate_cached(kind, size, align, owner)
-            .or_else(|| allocate_cached_cuda(kind, size, align, owner));
+            .or_else(|| allocate_any_cached(kind, size, align, owner));
         let allocation = match cached {
             Some(data) => Allocation {
                 address: data.as_ptr() as usize,
@@ -83,7 +83,7 @@ impl Block {
     fn from_fresh(allocation: Allocation, order: Order) -> Self {
         if order.is_zeroed {
             // SAFETY: the block is fresh, and has this size.
-            unsafe { zero(allocation, order.size) };
+            unsafe { Pool::of(order.kind).zero(allocation, order.size) };
         }
         Self(allocation.address | usize::from(order.is_hidden))
     }
@@ -128,8 +128,7 @@ fn uncached_without_waiting(kind: Kind, layout: Layout, owner: Owner) -> Option<
 pub fn limit(kind: Kind) -> usize {
     static LOCK_LIMIT: AtomicUsize = AtomicUsize::new(0);
     // A process that may lock so little can use the kind only if it is exempt.
-    let read =
-        || memory::soft_limit(libc::RLIMIT_MEMLOCK).map_or(!0, |bytes| bytes.max(1 << 20) as usize);
+    let read = || soft_limit(libc::RLIMIT_MEMLOCK).map_or(!0, |bytes| bytes.max(1 << 20));
     match kind {
         Kind::Locked => Pool::of(kind).limit().min(remembered(&LOCK_LIMIT, read)),
         _ => Pool::of(kind).limit(),
@@ -138,7 +137,7 @@ pub fn limit(kind: Kind) -> usize {
 
 /// Whether a request could be met once other memory is freed.
 pub fn may_fit_later(kind: Kind, size: usize) -> bool {
-    size <= Pool::of(kind).limit() && size <= memory::total()
+    size <= Pool::of(kind).limit() && size <= capacity::read().total
 }
 
 /// Whether `address` is in a block of the pool that is one buffer.

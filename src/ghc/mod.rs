@@ -15,18 +15,19 @@ mod collector;
 
 mod exports;
 
-pub use collector::COLLECTOR;
+use collector::COLLECTOR;
 
 /// # Safety
-/// Follows `COLLECTOR.hold()` and the fork.
-pub unsafe fn finish_fork(is_child: bool) {
-    // SAFETY: by the caller's promise.
-    unsafe { COLLECTOR.release() };
-    if is_child {
-        loans::reset_in_child();
-        if let Some(collector) = COLLECTOR.lock().as_mut() {
-            // `forkProcess` ends every other Haskell thread.
-            collector.janitor_woke();
+/// This is a forked child's handler.
+pub unsafe fn reset_in_child() {
+    loans::reset_in_child();
+    // SAFETY: by the caller's promise, and a torn collector is replaced.
+    let is_torn = unsafe { COLLECTOR.reset_in_child() };
+    if let Some(collector) = COLLECTOR.lock().as_mut() {
+        if is_torn {
+            collector.start_afresh();
         }
+        // `forkProcess` ends every other Haskell thread.
+        collector.janitor_woke();
     }
 }

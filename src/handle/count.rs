@@ -24,12 +24,18 @@ impl Count {
         self.0.fetch_update(Relaxed, Relaxed, unless_spent).is_ok()
     }
 
+    #[inline]
+    pub fn is_one(&self) -> bool {
+        // Pairs with the other owners' subtractions, so that all their use comes before what follows.
+        self.0.load(Acquire) == 1
+    }
+
     /// Returns whether this was the last count. A sole owner needs no atomic update, unless the
     /// buffer is in a list, where a lookup can claim it.
     #[inline]
     pub fn release(&self, is_unlisted: impl FnOnce() -> bool) -> bool {
-        // Each load pairs with the other owners' subtractions, so that all use comes before the free.
-        self.0.load(Acquire) == 1 && is_unlisted()
+        // The last load pairs as the one in `is_one` does.
+        self.is_one() && is_unlisted()
             || self.0.fetch_sub(1, Release) == 1 && self.0.load(Acquire) == 0
     }
 }

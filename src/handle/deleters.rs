@@ -1,11 +1,12 @@
 //! Users' deleters run on a thread of their own: a release may come from a collector that has
 //! stopped the world, or from a CUDA callback, where a deleter could deadlock.
 
-use crate::error::{Error, error};
-use crate::sys::heap;
+use crate::error::{Error, Status, error};
+use crate::policy::PATIENCE;
 use crate::sys::lock::Lock;
-use crate::sys::worker::{Worker, wait_while_progressing};
-use std::collections::VecDeque;
+use crate::sys::worker::Worker;
+use crate::sys::{heap, wait};
+use intrusive_collections::{LinkedList, LinkedListLink, intrusive_adapter};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -44,74 +45,131 @@ impl Deleter {
     }
 }
 
-pub struct Queue {
-    waiting: VecDeque<(Deleter, usize)>,
-    /// Deleters that are not queued yet. `waiting` has room for them, so a release cannot fail.
-    expected: usize,
+/// A call of a deleter. It is made ahead of time, so that queueing it cannot fail.
+pub struct Job {
+    link: LinkedListLink,
+    deleter: Deleter,
+    data: usize,
+}
+
+intrusive_adapter!(Jobs = Box<Job>: Job { link => LinkedListLink });
+
+impl Job {
+    pub fn new(deleter: Deleter, data: usize) -> Result<Box<Self>, Error> {
+        heap::boxed(Self {
+            link: LinkedListLink::new(),
+            deleter,
+            data,
+        })
+    }
+
+    pub fn queue(self: Box<Self>) {
+        let mut queue = QUEUE.lock();
+        queue.waiting.push_back(self);
+        queue.queued += 1;
+        drop(queue);
+        // If the thread has left and cannot be had again, each later release or trim tries anew.
+        let _ = DELETER.wake();
+    }
+}
+
+/// Has a value, which is dropped on the deleters' thread after this is.
+pub struct DropLater(Option<Box<Job>>);
+
+impl DropLater {
+    pub fn new(value: impl Send + 'static) -> Result<Self, Error> {
+        Deleter::with_owner(value, |_, deleter| Ok(Self(Some(Job::new(deleter, 0)?))))
+    }
+}
+
+impl Drop for DropLater {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Job::queue);
+    }
+}
+
+struct Queue {
+    waiting: LinkedList<Jobs>,
     queued: usize,
     finished: usize,
 }
 
-pub static QUEUE: Lock<Queue> = Lock::new(Queue {
-    waiting: VecDeque::new(),
-    expected: 0,
-    queued: 0,
-    finished: 0,
-});
+impl Queue {
+    const fn new() -> Self {
+        Self {
+            waiting: LinkedList::new(Jobs::NEW),
+            queued: 0,
+            finished: 0,
+        }
+    }
+}
+
+static QUEUE: Lock<Queue> = Lock::new(Queue::new());
 
 static DELETER: Worker = Worker::new(c"pinfold-delete", || {
     loop {
-        let (deleter, data) = QUEUE.lock().waiting.pop_front()?;
+        let Job { deleter, data, .. } = *QUEUE.lock().waiting.pop_front()?;
         // SAFETY: the deleter was given for this data, whose last handle is gone.
         unsafe { (deleter.function)(deleter.context, data as *mut c_void) };
-        let mut queue = QUEUE.lock();
-        queue.finished = queue.queued - queue.waiting.len();
+        QUEUE.lock().finished += 1;
     }
 });
 
-pub fn expect_one() -> Result<(), Error> {
-    DELETER.start().map_err(|errno| {
+/// Shows that the thread can be had, while a caller is still there to hear of it.
+pub fn start_thread() -> Result<(), Error> {
+    let refusal = |errno| {
         error!(
             OutOfMemory,
             "cannot start the thread that runs deleters: {errno}"
         )
-    })?;
-    let mut queue = QUEUE.lock();
-    let room = queue.expected + 1;
-    queue.waiting.try_reserve(room)?;
-    queue.expected = room;
-    Ok(())
-}
-
-pub fn queue(deleter: Deleter, data: usize) {
-    let mut queue = QUEUE.lock();
-    queue.waiting.push_back((deleter, data));
-    queue.expected -= 1;
-    queue.queued += 1;
-    drop(queue);
-    // If the thread has left and cannot be had again, each later release or trim tries anew.
-    let _ = DELETER.wake();
+    };
+    DELETER.start().map_err(refusal)
 }
 
 pub fn is_current_thread() -> bool {
     DELETER.is_current_thread()
 }
 
-/// Waits for the deleters that are queued now, and gives up on one that is stuck.
-pub fn wait_for_queued() {
-    let queue = QUEUE.lock();
-    let (queued, finished) = (queue.queued, queue.finished);
-    drop(queue);
-    if queued > finished && !DELETER.is_current_thread() && DELETER.wake().is_ok() {
-        wait_while_progressing(|| queued.saturating_sub(QUEUE.lock().finished));
+/// Counts those of the deleters that are queued now that have yet to finish. A deleter cannot wait
+/// for the others, so it counts none.
+fn unfinished() -> Result<impl Fn() -> usize, Error> {
+    let queued = if is_current_thread() {
+        0
+    } else {
+        QUEUE.lock().queued
+    };
+    let unfinished = move || queued.saturating_sub(QUEUE.lock().finished);
+    if unfinished() > 0 {
+        start_thread()?;
     }
+    Ok(unfinished)
 }
 
-impl Queue {
-    /// The parent runs what was queued before the fork; running it twice could do harm.
-    pub fn reset_in_child(&mut self) {
-        DELETER.reset_in_child();
-        self.waiting.clear();
-        self.finished = self.queued;
-    }
+/// Waits for the deleters that are queued now, and gives up on one that seems stuck.
+pub fn await_queued() -> Result<(), Error> {
+    wait::while_progressing(unfinished()?).then_some(()).ok_or_else(|| {
+        error!(TimedOut, "a deleter has not returned after {PATIENCE:?}; it and those behind it go on in the background")
+    })
+}
+
+/// [`await_queued`], for however long it takes.
+pub fn await_queued_patiently() {
+    while await_queued().is_err_and(|error| error.status() == Status::TimedOut) {}
+}
+
+/// The parent runs what was queued before the fork; running it twice could do harm.
+///
+/// # Safety
+/// This is a forked child's handler.
+pub unsafe fn reset_in_child() {
+    DELETER.reset_in_child();
+    // A deleter that forked has yet to be counted as finished.
+    let queued = usize::from(is_current_thread());
+    // SAFETY: by the caller's promise.
+    unsafe {
+        QUEUE.replace_in_child(Queue {
+            queued,
+            ..Queue::new()
+        })
+    };
 }

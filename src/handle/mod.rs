@@ -1,4 +1,4 @@
-//! Counted handles. The count lives on the ordinary heap, never in or beside the data.
+//! Counted handles, the one way to keep memory alive. The count lives on the ordinary heap, never in or beside the data.
 
 mod count;
 pub mod deleters;
@@ -9,7 +9,7 @@ pub use wrapped::{all as all_wrapped, find as find_wrapped};
 
 use crate::error::{Error, error};
 use crate::layout::Layout;
-use crate::pool::{self, Hold, Owner, records};
+use crate::pool::{self, Claim, Found, Owner, Purpose, records};
 use crate::sys::memory::Extent;
 use count::Count;
 use std::mem::ManuallyDrop;
@@ -38,8 +38,8 @@ enum Backing {
     Slice,
     Block,
     /// A block that something else owns.
-    Held(#[expect(dead_code, reason = "kept for its drop")] Hold),
-    Wrapped(Option<Deleter>),
+    Claimed(#[expect(dead_code, reason = "kept for its drop")] Claim),
+    Wrapped(wrapped::Listing),
 }
 
 /// One count on a buffer.
@@ -54,7 +54,7 @@ unsafe impl Sync for Handle {}
 impl Handle {
     #[inline(always)]
     fn new(extent: Extent, whole: Option<Handle>, backing: Backing) -> Result<Self, Error> {
-        let record = records::room::<Record>()?;
+        let record = records::blank::<Record>()?;
         let header = Header {
             count: Count::one(),
             data: extent.base,
@@ -62,7 +62,7 @@ impl Handle {
             whole,
             destroy,
         };
-        // SAFETY: the room is ours, and fits.
+        // SAFETY: the record is ours, and fits.
         unsafe { record.write(Record { header, backing }) };
         Ok(Self(record.cast()))
     }
@@ -81,9 +81,16 @@ impl Handle {
             .inspect_err(|_| pool::free(extent.base, Owner::Library))
     }
 
-    /// A handle on `extent`, which lies in the block that `hold` claims.
-    pub fn holding(extent: Extent, hold: Hold) -> Result<Self, Error> {
-        Self::new(extent, None, Backing::Held(hold))
+    /// A handle on the live block around `address`, if any, which then outlasts its owner's free.
+    pub fn on_block(address: usize, purpose: Purpose) -> Result<Option<(Self, Found)>, Error> {
+        let claimed = Claim::new(address, purpose)?;
+        let handle = |(claim, found): (Claim, Found)| {
+            Ok((
+                Self::new(found.extent, None, Backing::Claimed(claim))?,
+                found,
+            ))
+        };
+        claimed.map(handle).transpose()
     }
 
     /// A handle on memory that is not ours. On failure the deleter is not called.
@@ -97,22 +104,17 @@ impl Handle {
                 "{size} bytes at {data:#x} overflow the address space"
             ));
         }
-        let handle = Self::new(
-            Extent {
-                base: data,
-                len: size,
-            },
-            None,
-            Backing::Wrapped(deleter),
-        )?;
-        match wrapped::add(&handle, deleter.is_some()) {
-            Ok(()) => Ok(handle),
-            Err(error) => {
-                // SAFETY: nothing else has seen the record.
-                unsafe { records::reclaim(handle.into_raw().cast::<Record>()) };
-                Err(error)
-            }
-        }
+        let extent = Extent {
+            base: data,
+            len: size,
+        };
+        let handle = Self::new(extent, None, Backing::Slice)?;
+        let record = handle.0.cast::<Record>().as_ptr();
+        // SAFETY: nothing else sees the record until it is listed.
+        wrapped::add(handle.0, extent, deleter, |listing| unsafe {
+            (*record).backing = Backing::Wrapped(listing)
+        })?;
+        Ok(handle)
     }
 
     /// Wraps a handle of another copy of the library, so that this copy can look its memory up.
@@ -128,6 +130,24 @@ impl Handle {
     /// A handle on `size` bytes from `offset`, which keeps the whole buffer alive.
     #[inline]
     pub fn slice(&self, offset: usize, size: usize) -> Result<Self, Error> {
+        let part = self.part(offset, size)?;
+        let whole = self.header().whole.as_ref().unwrap_or(self).clone();
+        Self::new(part, Some(whole), Backing::Slice)
+    }
+
+    /// [`Handle::slice`], which needs no second record if this is the only count on a claim.
+    pub fn into_slice(self, offset: usize, size: usize) -> Result<Self, Error> {
+        if !matches!(self.backing(), Some(Backing::Claimed(_))) || !self.header().count.is_one() {
+            return self.slice(offset, size);
+        }
+        let (Extent { base, len }, header) = (self.part(offset, size)?, self.0.as_ptr());
+        // SAFETY: nothing else can reach the record.
+        unsafe { ((*header).data, (*header).size) = (base, len) };
+        Ok(self)
+    }
+
+    #[inline]
+    fn part(&self, offset: usize, size: usize) -> Result<Extent, Error> {
         let Extent { base, len } = self.extent();
         if offset > len || size > len - offset {
             let past = (offset as u128 + size as u128) - len as u128;
@@ -136,15 +156,10 @@ impl Handle {
                 "a slice of {size} bytes at offset {offset} ends {past} bytes past the end of a buffer of {len} bytes"
             ));
         }
-        let whole = self.header().whole.as_ref().unwrap_or(self).clone();
-        Self::new(
-            Extent {
-                base: base + offset,
-                len: size,
-            },
-            Some(whole),
-            Backing::Slice,
-        )
+        Ok(Extent {
+            base: base + offset,
+            len: size,
+        })
     }
 
     #[inline]
@@ -158,7 +173,7 @@ impl Handle {
     /// The deleter, if this copy of the library wrapped the memory with one.
     pub fn deleter(&self) -> Option<Deleter> {
         match self.backing()? {
-            Backing::Wrapped(deleter) => *deleter,
+            Backing::Wrapped(listing) => listing.deleter(),
             _ => None,
         }
     }
@@ -223,37 +238,22 @@ unsafe extern "C" fn destroy(header: NonNull<Header>) {
     let record = header.cast::<Record>();
     // SAFETY: the count is spent, and a wrapped record leaves the list before it is freed.
     unsafe {
-        let Record {
-            header: Header { data, size, .. },
-            backing,
-        } = record.as_ref();
-        match *backing {
-            Backing::Block => pool::free(*data, Owner::Library),
-            Backing::Wrapped(deleter) => wrapped::remove(
-                header,
-                Extent {
-                    base: *data,
-                    len: *size,
-                },
-                deleter,
-            ),
-            Backing::Slice | Backing::Held(_) => {}
+        let Record { header, backing } = record.as_ref();
+        match backing {
+            Backing::Block => pool::free(header.data, Owner::Library),
+            Backing::Wrapped(listing) => wrapped::remove(listing),
+            Backing::Slice | Backing::Claimed(_) => {}
         }
         records::reclaim(record);
     }
 }
 
-pub fn prepare_fork() {
-    wrapped::WRAPPED.hold();
-    deleters::QUEUE.hold();
-}
-
 /// # Safety
-/// Follows [`prepare_fork`] and the fork.
-pub unsafe fn finish_fork(is_child: bool) {
-    // SAFETY: `prepare_fork` took both.
-    let (mut queue, _wrapped) = unsafe { (deleters::QUEUE.resume(), wrapped::WRAPPED.resume()) };
-    if is_child {
-        queue.reset_in_child();
+/// This is a forked child's handler.
+pub unsafe fn reset_in_child() {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        wrapped::reset_in_child();
+        deleters::reset_in_child();
     }
 }

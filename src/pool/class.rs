@@ -1,16 +1,14 @@
 //! Size classes: blocks of one class can stand in for each other, so they can be cached.
 
 use crate::kind::Kind;
+use crate::policy::{MAX_CACHED, MAX_IN_SLAB};
 
 /// Spans start and end at multiples of this, whatever the OS's page size.
 pub const UNIT: usize = 4096;
 
-/// Blocks up to this size are cut from slabs; each larger one is a span.
-const MAX_IN_SLAB: usize = 32 << 10;
 /// Eight classes for each doubling up to here, and sixteen from here on.
 const COARSE_END: usize = 16 << 20;
 const COARSE_CLASSES: usize = 161;
-const MAX_CACHED: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Class(usize);
@@ -81,16 +79,6 @@ impl Class {
         let size = self.size();
         let whole_units = size * (UNIT >> size.trailing_zeros().min(UNIT.ilog2()));
         MAX_IN_SLAB.next_multiple_of(whole_units)
-    }
-
-    /// The most blocks that one thread keeps.
-    pub fn cache_depth(self) -> usize {
-        match self.size() {
-            ..=1024 => 256,
-            1025..=MAX_IN_SLAB => 128,
-            size if size <= 1 << 20 => 64,
-            _ => 16,
-        }
     }
 }
 

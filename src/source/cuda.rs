@@ -3,8 +3,9 @@
 //! Our own are several times quicker to make, and keep their contents when the context dies.
 
 use super::cuda_home::{self as home, Home};
-use super::{Policy, Region, Source};
+use super::region::{Region, Source, Traits};
 use crate::error::{Error, Status};
+use crate::sys::capacity;
 use crate::sys::memory::{self, Extent};
 use crate::sys::populate::populate;
 use crate::sys::thread::Uncancellable;
@@ -14,12 +15,11 @@ pub struct Cuda {
 }
 
 impl Source for Cuda {
-    fn policy(&self) -> Policy {
-        Policy {
-            shared_region: (2 << 20, 64 << 20),
-            idle_seconds: 5,
-            vacates: false,
+    fn traits(&self) -> Traits {
+        Traits {
             release_waits: true,
+            has_device_writes: true,
+            ..Traits::default()
         }
     }
 
@@ -31,7 +31,7 @@ impl Source for Cuda {
     fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
         let _uncancellable = Uncancellable::new();
         let home = home::current().expect("the context is made before a CUDA kind is allocated");
-        memory::check_available(len)?;
+        capacity::check_fits(len)?;
         if !self.write_combined && home.device.can_register {
             match map_and_register(home, len, align) {
                 // Some devices say that they can, and then refuse.
@@ -58,10 +58,14 @@ impl Source for Cuda {
             }
         }
     }
+
+    fn loss(&self) -> &'static str {
+        "it went with its CUDA context or across a fork; free it and allocate another"
+    }
 }
 
 fn map_and_register(home: &'static Home, len: usize, align: usize) -> Result<Region, Error> {
-    let extent = memory::map_huge(len, align)?;
+    let extent = memory::map(len, align, memory::uses_huge_pages())?;
     // SAFETY: the mapping is fresh and ours, and it is unmapped only once it is not registered.
     unsafe {
         let registered = keep_through_fork(extent).and_then(|()| {

@@ -12,12 +12,13 @@
 //! share the primary context, and give memory back only when the program asks.
 
 use crate::error::{Error, error};
+use crate::policy;
 use crate::sys::cuda::{self, Code, Context, Device, Failure, Scope};
 use crate::sys::heap;
 use crate::sys::lock::Lock;
 use crate::sys::memory::Extent;
 use crate::sys::thread::Uncancellable;
-use crate::sys::worker::wait_while_progressing;
+use crate::sys::wait;
 use std::ptr::{from_ref, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -43,7 +44,7 @@ pub struct Home {
 
 /// The latest home in which all our mappings were registered. Homes are never freed.
 static HOME: AtomicPtr<Home> = AtomicPtr::new(null_mut());
-/// Taken after a pool's `source_calls` and before its other locks, and never in a forked child.
+/// Never taken in a forked child.
 static LEDGER: Lock<Ledger> = Lock::new(Ledger {
     device: None,
     choice: ContextChoice::Own,
@@ -261,7 +262,7 @@ impl Entry {
             }
         };
         // Nobody is there to hear of a failure, and giving up leaks the memory.
-        (0..3).any(|_| {
+        (0..policy::ATTEMPTS).any(|_| {
             self.home
                 .context
                 .is_alive()
@@ -323,7 +324,7 @@ pub unsafe fn free(extent: Extent, life: usize) {
 /// `fresh` has just been mapped.
 pub unsafe fn forget_stale(fresh: Extent) {
     let is_stale = |entry: &Entry| entry.is_registration && entry.extent.overlaps(fresh);
-    wait_while_progressing(|| {
+    wait::while_progressing(|| {
         // SAFETY: that memory was unmapped, so the program is done with it.
         unsafe { leave(is_stale) };
         LEDGER

@@ -4,42 +4,60 @@
 //! buffer. The rings here exist for their buffer tables alone, and never see a request.
 
 use super::lock::Lock;
-use super::memory::{self, Extent};
-use super::{Errno, heap, thread};
+use super::memory::Extent;
+use super::roster::{Member, Roster};
+use super::{Errno, figures, heap, thread};
 use crate::error::{Error, Status, error};
+use crate::policy::{self, ANCHORS_PER_RING, RING_WAIT, RING_WAIT_INTERVAL};
 use io_uring::IoUring;
-use std::mem::ManuallyDrop;
-use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::cell::RefCell;
+use std::os::fd::AsRawFd;
+use std::time::Instant;
 
 /// The most that io_uring registers as one buffer.
 pub const MAX_LEN: usize = 1 << 30;
-/// The kernel searches a ring's whole table to account for each huge page, so tables stay short.
-const SLOTS_PER_RING: usize = 1024;
 const NOTHING: Extent = Extent { base: 0, len: 0 };
 
-/// The lock limit counts all of a user's rings, and those of a process that has exited go a little
-/// later. A restarted program waits so long for them, once in `WAIT_INTERVAL`.
-const WAIT: Duration = Duration::from_millis(200);
-const WAIT_INTERVAL: Duration = Duration::from_secs(2);
-
-static TABLE: Lock<Table> = Lock::new(Table::starting_at(1));
+static TABLE: Lock<Table> = Lock::new(Table::new(0));
 
 struct Table {
-    rings: Vec<IoUring>,
-    /// The number of the first ring's first slot. Lower numbers are a forking parent's.
-    first: usize,
-    /// It has room for every slot, so that a drop cannot fail.
-    free: Vec<usize>,
+    rings: Roster<Ring>,
+    /// How many forks lie behind this process. An anchor from before the last is its parent's.
+    forks: usize,
     began_waiting: Option<Instant>,
 }
 
+struct Ring {
+    io_uring: IoUring,
+    /// The device and inode of its descriptor.
+    identity: Option<(u64, u64)>,
+    /// It has room for every slot, so that dropping an anchor cannot fail.
+    free_slots: RefCell<Vec<u32>>,
+}
+
 /// Keeps pages where they are until it is dropped.
-pub struct Anchor(NonZeroUsize);
+pub struct Anchor {
+    ring: Member<Ring>,
+    slot: u32,
+    forks: usize,
+}
+
+// SAFETY: the table's lock guards the ring.
+unsafe impl Sync for Anchor {}
 
 impl Anchor {
-    /// Faults the pages in for writing, and holds them. `extent` is at most [`MAX_LEN`] long.
-    pub fn new(extent: Extent) -> Result<Self, Error> {
+    /// Faults the pages in for writing, and holds them with an anchor for each `piece_len` bytes.
+    /// A piece is at most [`MAX_LEN`] long, and the kernel may refuse one that maps several files.
+    pub fn each(extent: Extent, piece_len: usize) -> Result<Vec<Self>, Error> {
+        let (mut anchors, pieces) = (Vec::new(), extent.pieces(piece_len));
+        anchors.try_reserve_exact(pieces.len())?;
+        for piece in pieces {
+            anchors.push(Self::new(piece)?);
+        }
+        Ok(anchors)
+    }
+
+    fn new(extent: Extent) -> Result<Self, Error> {
         loop {
             let mut table = TABLE.lock();
             match table.add(extent) {
@@ -50,88 +68,91 @@ impl Anchor {
                 result => return result,
             }
             drop(table);
-            thread::sleep(WAIT / 40);
+            thread::sleep(policy::next_nap(RING_WAIT));
         }
-    }
-
-    /// A number that is not 0.
-    pub fn into_token(self) -> usize {
-        ManuallyDrop::new(self).0.get()
-    }
-
-    /// Takes back what [`Anchor::into_token`] gave. There is none for 0.
-    pub fn from_token(token: usize) -> Option<Self> {
-        NonZeroUsize::new(token).map(Self)
     }
 }
 
 impl Drop for Anchor {
     fn drop(&mut self) {
-        let (mut table, slot) = (TABLE.lock(), self.0.get());
-        if slot >= table.first {
+        let table = TABLE.lock();
+        if self.forks == table.forks && self.ring.is_open() {
             // Should this fail, the slot's next use replaces its pages.
-            let _ = table.set(slot, NOTHING);
-            table.free.push(slot);
+            let _ = self.ring.set(self.slot, NOTHING);
+            self.ring.free_slots.borrow_mut().push(self.slot);
         }
     }
 }
 
 impl Table {
-    const fn starting_at(first: usize) -> Self {
+    const fn new(forks: usize) -> Self {
         Self {
-            rings: Vec::new(),
-            first,
-            free: Vec::new(),
+            rings: Roster::new(),
+            forks,
             began_waiting: None,
         }
     }
 
-    fn end(&self) -> usize {
-        self.first + self.rings.len() * SLOTS_PER_RING
-    }
-
     fn add(&mut self, extent: Extent) -> Result<Anchor, Error> {
-        if self.free.is_empty() {
-            self.add_ring(extent)?;
-        }
-        let slot = self.free[self.free.len() - 1];
-        self.set(slot, extent)
+        let is_usable =
+            |ring: &Member<Ring>| !ring.free_slots.borrow().is_empty() && ring.is_open();
+        let ring = match self.rings.iter().find(is_usable) {
+            Some(ring) => ring,
+            None => self.rings.add(Ring::new(extent)?)?,
+        };
+        let mut free_slots = ring.free_slots.borrow_mut();
+        let slot = free_slots[free_slots.len() - 1];
+        ring.set(slot, extent)
             .map_err(|cause| refusal(extent, cause))?;
-        self.free.pop();
-        Ok(Anchor::from_token(slot).expect("slots are numbered from 1"))
-    }
-
-    fn add_ring(&mut self, wanted_for: Extent) -> Result<(), Error> {
-        self.rings.try_reserve(1)?;
-        self.free
-            .try_reserve((self.rings.len() + 1) * SLOTS_PER_RING)?;
-        let empty = heap::collect((0..SLOTS_PER_RING).map(|_| buffer(NOTHING)))?;
-        let ring = IoUring::new(1).and_then(|ring| {
-            // SAFETY: the buffers are empty.
-            unsafe { ring.submitter().register_buffers(&empty) }.map(|()| ring)
-        });
-        let start = self.end();
-        self.rings
-            .push(ring.map_err(|cause| ring_refusal(wanted_for, cause))?);
-        self.free.extend((start..start + SLOTS_PER_RING).rev());
-        Ok(())
-    }
-
-    fn set(&self, slot: usize, extent: Extent) -> std::io::Result<()> {
-        let index = slot - self.first;
-        let ring = self.rings[index / SLOTS_PER_RING].submitter();
-        let offset = (index % SLOTS_PER_RING) as u32;
-        // SAFETY: the ring gets no requests, so the kernel never reads or writes the buffer.
-        unsafe { ring.register_buffers_update(offset, &[buffer(extent)], None) }
+        free_slots.pop();
+        let forks = self.forks;
+        Ok(Anchor { ring, slot, forks })
     }
 
     fn may_wait(&mut self) -> bool {
         self.began_waiting
-            .take_if(|began| began.elapsed() > WAIT_INTERVAL);
+            .take_if(|began| began.elapsed() > RING_WAIT_INTERVAL);
         self.began_waiting
             .get_or_insert_with(Instant::now)
             .elapsed()
-            < WAIT
+            < RING_WAIT
+    }
+}
+
+impl Ring {
+    fn new(wanted_for: Extent) -> Result<Self, Error> {
+        let free_slots = heap::collect((0..ANCHORS_PER_RING as u32).rev())?;
+        let empty = heap::collect((0..ANCHORS_PER_RING).map(|_| buffer(NOTHING)))?;
+        let io_uring = IoUring::builder().dontfork().build(1).and_then(|ring| {
+            // SAFETY: the buffers are empty.
+            unsafe { ring.submitter().register_buffers(&empty) }.map(|()| ring)
+        });
+        let io_uring = io_uring.map_err(|cause| ring_refusal(wanted_for, cause))?;
+        Ok(Self {
+            identity: identity(&io_uring),
+            io_uring,
+            free_slots: RefCell::new(free_slots),
+        })
+    }
+
+    /// A program may close all its descriptors, and open a file of its own under our number. The
+    /// ring's mapping then keeps its pages in place, but nothing can be added or taken away.
+    fn is_open(&self) -> bool {
+        identity(&self.io_uring) == self.identity
+    }
+
+    fn set(&self, slot: u32, extent: Extent) -> std::io::Result<()> {
+        let submitter = self.io_uring.submitter();
+        // SAFETY: the ring gets no requests, so the kernel never reads or writes the buffer.
+        unsafe { submitter.register_buffers_update(slot, &[buffer(extent)], None) }
+    }
+}
+
+fn identity(ring: &IoUring) -> Option<(u64, u64)> {
+    // SAFETY: all zero is a valid result, and `file` is a valid place for one.
+    unsafe {
+        let mut file = std::mem::zeroed();
+        (libc::fstat(ring.as_raw_fd(), &mut file) == 0).then_some((file.st_dev, file.st_ino))
     }
 }
 
@@ -143,13 +164,12 @@ fn buffer(extent: Extent) -> libc::iovec {
 }
 
 fn anchored_bytes() -> usize {
-    memory::read_number("/proc/self/status", "VmPin:").unwrap_or(0) * 1024
+    figures::process_bytes("VmPin:")
 }
 
 /// Whether other processes may be all that is in the way. On some kernels a ring takes a little too.
 fn fits_limit_alone(len: usize) -> bool {
-    memory::soft_limit(libc::RLIMIT_MEMLOCK)
-        .is_some_and(|limit| ((anchored_bytes() + len) as u64) <= limit)
+    figures::soft_limit(libc::RLIMIT_MEMLOCK).is_some_and(|limit| anchored_bytes() + len <= limit)
 }
 
 #[cold]
@@ -165,7 +185,7 @@ fn ring_refusal(extent: Extent, cause: std::io::Error) -> Error {
 fn refusal(extent: Extent, cause: std::io::Error) -> Error {
     let Extent { base, len } = extent;
     let errno = Errno(cause.raw_os_error().unwrap_or(0));
-    let (status, remedy) = match (errno.0, memory::soft_limit(libc::RLIMIT_MEMLOCK)) {
+    let (status, remedy) = match (errno.0, figures::soft_limit(libc::RLIMIT_MEMLOCK)) {
         (libc::ENOMEM, Some(limit)) => {
             return error!(
                 LockLimit,
@@ -187,7 +207,6 @@ fn refusal(extent: Extent, cause: std::io::Error) -> Error {
             Status::Unsupported,
             "close a file or raise the limit with `ulimit -n`",
         ),
-        (libc::EBADF, _) => (Status::Unsupported, "leave pinfold's file descriptors open"),
         (libc::EPERM | libc::EACCES, _) => (
             Status::PermissionDenied,
             "permit it with `sysctl kernel.io_uring_disabled=0` and, in a container, a seccomp profile that \
@@ -207,18 +226,17 @@ fn refusal(extent: Extent, cause: std::io::Error) -> Error {
     )
 }
 
-pub fn prepare_fork() {
-    TABLE.hold();
-}
-
 /// A child closes its copies of the rings, or the parent's pages would outlive the parent.
 ///
 /// # Safety
-/// Follows [`prepare_fork`] and the fork.
-pub unsafe fn finish_fork(is_child: bool) {
-    // SAFETY: `prepare_fork` took the lock.
-    let mut table = unsafe { TABLE.resume() };
-    if is_child {
-        *table = Table::starting_at(table.end());
+/// As for [`Lock::reset_in_child`].
+pub unsafe fn reset_in_child() {
+    // SAFETY: by the caller's promise. A roster is never torn.
+    unsafe { TABLE.reset_in_child() };
+    let mut table = TABLE.lock();
+    for ring in table.rings.iter().filter(|ring| ring.is_open()) {
+        // SAFETY: the descriptor is the ring's, and the ring is never used or dropped again.
+        unsafe { libc::close(ring.io_uring.as_raw_fd()) };
     }
+    *table = Table::new(table.forks + 1);
 }

@@ -3,12 +3,9 @@
 //! A futex mutex needs a second atomic operation to unlock, which doubles the cost of a visit to
 //! the pool, and gives up spinning long before another thread has moved a batch of blocks.
 
-use super::thread;
+use super::{fork, thread};
+use crate::policy::{NAP, SPINS};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
-use std::time::Duration;
-
-/// Some tens of microseconds. A holder that takes longer has been descheduled, or is trimming.
-const SPINS: usize = 1000;
 
 /// Aligned, so that it shares no cache line with what its holder's neighbours read.
 #[repr(align(128))]
@@ -21,6 +18,7 @@ impl<T> BriefLock<T> {
 
     #[inline]
     pub fn lock(&self) -> SpinMutexGuard<'_, T> {
+        fork::settle();
         self.0.try_lock().unwrap_or_else(|| self.wait())
     }
 
@@ -36,19 +34,20 @@ impl<T> BriefLock<T> {
                     return guard;
                 }
             }
-            thread::sleep(Duration::from_micros(20));
+            thread::sleep(NAP);
         }
     }
 
-    /// Takes the lock before a fork, so that the child finds the value whole.
-    pub fn hold(&self) {
-        std::mem::forget(self.lock());
-    }
-
+    /// Frees the lock, and says whether a thread that the fork left behind had it.
+    ///
     /// # Safety
-    /// This thread, or the one it was forked from, called `hold` and has not released it.
-    pub unsafe fn release(&self) {
-        // SAFETY: by the caller's promise.
-        unsafe { self.0.force_unlock() }
+    /// As for [`Lock::reset_in_child`](super::lock::Lock::reset_in_child).
+    pub unsafe fn reset_in_child(&self) -> bool {
+        let is_torn = self.0.is_locked();
+        if is_torn {
+            // SAFETY: its holder is gone.
+            unsafe { self.0.force_unlock() };
+        }
+        is_torn
     }
 }

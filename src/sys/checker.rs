@@ -9,12 +9,12 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const ABSENT: u8 = 0;
-const WATCHING: u8 = 1;
+const ACTIVE: u8 = 1;
 const UNKNOWN: u8 = 2;
 
-/// Whether a checker watches this process.
+/// Whether this process runs under a checker.
 #[inline(always)]
-pub fn is_watching() -> bool {
+pub fn is_active() -> bool {
     static STATE: AtomicU8 = AtomicU8::new(UNKNOWN);
     #[cold]
     fn ask() -> bool {
@@ -22,10 +22,10 @@ pub fn is_watching() -> bool {
             // Valgrind's profilers do not answer this request, and should see the usual code.
             let is_memcheck = valgrind(GET_VBITS, [0; 4]) != 0;
             // A sanitized build checks the library itself, caches and all.
-            let is_watching = is_memcheck || SANITIZER.poison.is_some() && !cfg!(sanitized);
-            STATE.store(if is_watching { WATCHING } else { ABSENT }, Relaxed);
+            let is_active = is_memcheck || SANITIZER.poison.is_some() && !cfg!(sanitized);
+            STATE.store(if is_active { ACTIVE } else { ABSENT }, Relaxed);
         }
-        STATE.load(Relaxed) == WATCHING
+        STATE.load(Relaxed) == ACTIVE
     }
     STATE.load(Relaxed) != ABSENT && ask()
 }
@@ -33,18 +33,34 @@ pub fn is_watching() -> bool {
 /// A region has joined the pool. Pointers kept in it keep `malloc`'s blocks from counting as leaks.
 pub fn region_added(region: Extent) {
     call(SANITIZER.add_root, region);
-    if is_watching() {
-        call(SANITIZER.poison, region);
-        valgrind(MAKE_MEM_NOACCESS, [region.base, region.len, 0, 0]);
+}
+
+/// Pages have become usable by the pool, and not yet by the program.
+pub fn pages_added(pages: Extent) {
+    if is_active() {
+        call(SANITIZER.poison, pages);
+        valgrind(MAKE_MEM_NOACCESS, [pages.base, pages.len, 0, 0]);
     }
+}
+
+/// Runs `touch`, which may write free pages.
+pub fn unchecked<T>(pages: Extent, touch: impl FnOnce() -> T) -> T {
+    allow(pages);
+    let result = touch();
+    pages_added(pages);
+    result
 }
 
 /// A region is about to leave the pool, and anyone may get its addresses next.
 pub fn region_removed(region: Extent) {
     call(SANITIZER.remove_root, region);
-    if is_watching() {
-        call(SANITIZER.unpoison, region);
-        valgrind(MAKE_MEM_DEFINED, [region.base, region.len, 0, 0]);
+    allow(region);
+}
+
+fn allow(pages: Extent) {
+    if is_active() {
+        call(SANITIZER.unpoison, pages);
+        valgrind(MAKE_MEM_DEFINED, [pages.base, pages.len, 0, 0]);
     }
 }
 
@@ -67,7 +83,7 @@ pub fn freed(buffer: Extent) {
 /// A hash table points only into the middle of its memory, which Memcheck would call a leak.
 #[inline]
 pub fn free_if_empty<K: Eq + Hash, V, S: BuildHasher>(table: &mut HashMap<K, V, S>) {
-    if is_watching() && table.is_empty() {
+    if is_active() && table.is_empty() {
         table.shrink_to_fit();
     }
 }
@@ -79,7 +95,7 @@ pub fn free_if_empty<K: Eq + Hash, V, S: BuildHasher>(table: &mut HashMap<K, V, 
 /// # Safety
 /// The thread has been neither joined nor detached.
 pub unsafe fn thread_storage(thread: libc::pthread_t) -> usize {
-    if !is_watching() {
+    if !is_active() {
         return 0;
     }
     // The pointer is in the thread's control block, and points past the table's first entry.

@@ -1,8 +1,8 @@
 //! The huge pages that an administrator has set aside.
 
-use super::memory::{self, Extent};
+use super::figures;
+use super::memory::Extent;
 use std::fmt;
-use std::io::{Cursor, Write};
 use std::sync::atomic::AtomicUsize;
 
 /// The kernel's reserve of pages of one size. It prints as its folder in sysfs.
@@ -19,7 +19,7 @@ impl Reserve {
         let possible = (16..=34).map(|log| Self {
             page_size: 1 << log,
         });
-        let sizes = memory::remembered(&SIZES, || {
+        let sizes = figures::remembered(&SIZES, || {
             let supported = possible
                 .clone()
                 .filter(|reserve| reserve.count("nr").is_some());
@@ -57,10 +57,7 @@ impl Reserve {
     }
 
     fn count(self, name: &str) -> Option<usize> {
-        let mut path = Cursor::new([0u8; 96]);
-        write!(path, "{self}/{name}_hugepages").ok()?;
-        let path = &path.get_ref()[..path.position() as usize];
-        memory::read_number(std::str::from_utf8(path).ok()?, "")
+        figures::read_number(format_args!("{self}/{name}_hugepages"), "")
     }
 }
 

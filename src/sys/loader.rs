@@ -11,14 +11,22 @@ fn object_around(address: *const c_void) -> Option<libc::Dl_info> {
     }
 }
 
+/// The shared object that this code is in, unless it is in the program itself.
+fn own_library() -> Option<libc::Dl_info> {
+    // SAFETY: the call takes no pointers.
+    let program = object_around(unsafe { libc::getauxval(libc::AT_PHDR) } as *const c_void);
+    object_around(own_library as *const c_void)
+        .filter(|own| program.is_none_or(|program| program.dli_fbase != own.dli_fbase))
+}
+
+pub fn is_in_program() -> bool {
+    own_library().is_none()
+}
+
 /// Keeps `dlclose` from unloading this code, which background threads and thread destructors run.
 /// A plugin that contains the crate or the static library is not linked with `-z nodelete`.
 pub fn stay_loaded() {
-    // SAFETY: the call takes no pointers.
-    let program = object_around(unsafe { libc::getauxval(libc::AT_PHDR) } as *const c_void);
-    if let Some(own) = object_around(stay_loaded as *const c_void)
-        && program.is_none_or(|program| program.dli_fbase != own.dli_fbase)
-    {
+    if let Some(own) = own_library() {
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
         // SAFETY: the name is the loader's own, and nothing new is loaded.
         unsafe { libc::dlopen(own.dli_fname, flags) };

@@ -1,10 +1,9 @@
-//! Mapping, locking and advising pages.
-
-pub use super::figures::{read_number, remembered};
+//! Mapping and advising pages.
 
 use super::Errno;
+use super::figures::{process_bytes, read_number, remembered, soft_limit};
 use crate::error::{Error, error};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// A run of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,22 +18,34 @@ impl Extent {
         self.base + self.len
     }
 
+    /// The addresses from `base` up to `end`, or none if `end` is lower.
+    pub fn between(base: usize, end: usize) -> Self {
+        let len = end.saturating_sub(base);
+        Self { base, len }
+    }
+
+    pub fn intersection(self, other: Extent) -> Extent {
+        Self::between(self.base.max(other.base), self.end().min(other.end()))
+    }
+
+    /// Consecutive parts of `len` bytes. The last may be shorter.
+    pub fn pieces(self, len: usize) -> impl ExactSizeIterator<Item = Extent> {
+        let bases = (self.base..self.end()).step_by(len);
+        bases.map(move |base| self.intersection(Extent { base, len }))
+    }
+
     pub fn overlaps(self, other: Extent) -> bool {
         self.base < other.end() && other.base < self.end()
     }
 
     /// The whole pages of size `page` that lie inside.
     pub fn shrunk_to(self, page: usize) -> Extent {
-        let base = self.base.next_multiple_of(page);
-        let len = (self.end() / page * page).saturating_sub(base);
-        Extent { base, len }
+        Self::between(self.base.next_multiple_of(page), self.end() / page * page)
     }
 
     /// The pages of size `page` that this touches.
     pub fn widened_to(self, page: usize) -> Extent {
-        let base = self.base / page * page;
-        let len = self.end().next_multiple_of(page) - base;
-        Extent { base, len }
+        Self::between(self.base / page * page, self.end().next_multiple_of(page))
     }
 
     pub fn as_ptr(self) -> *mut libc::c_void {
@@ -55,96 +66,133 @@ pub fn huge_page_size() -> usize {
     })
 }
 
-/// The machine's memory in bytes.
-pub fn total() -> usize {
-    static TOTAL: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: the call takes no pointers.
-    remembered(
-        &TOTAL,
-        || unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as usize * page_size(),
-    )
+static USES_HUGE_PAGES: AtomicBool = AtomicBool::new(true);
+
+/// Whether the program allows huge pages behind the kinds that work without them.
+pub fn uses_huge_pages() -> bool {
+    USES_HUGE_PAGES.load(Relaxed)
 }
 
-/// Refuses to make more resident than the machine can hold: trying would wake the OOM killer.
-pub fn check_available(len: usize) -> Result<(), Error> {
-    match read_number("/proc/meminfo", "MemAvailable:").map(|kib| kib * 1024) {
-        Some(available) if len > available => Err(error!(
-            OutOfMemory,
-            "out of memory: {len} bytes must be resident, and the machine has {available} available"
-        )),
-        _ => Ok(()),
-    }
+pub fn set_uses_huge_pages(is_allowed: bool) {
+    USES_HUGE_PAGES.store(is_allowed, Relaxed);
 }
 
-/// The soft limit on `resource`, unless it is unlimited.
-pub fn soft_limit(resource: libc::__rlimit_resource_t) -> Option<u64> {
-    let mut limit = libc::rlimit {
-        rlim_cur: libc::RLIM_INFINITY,
-        rlim_max: 0,
-    };
-    // SAFETY: `limit` is a valid place for the result.
-    unsafe { libc::getrlimit(resource, &mut limit) };
-    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
-}
-
-/// Maps `len` zeroed bytes, a multiple of the page size, at a multiple of `align`.
-pub fn map(len: usize, align: usize) -> Result<Extent, Error> {
-    let slack = align.saturating_sub(page_size());
-    let (access, flags) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-    );
+/// Maps `len` bytes of fresh, private memory with this access, wherever the kernel likes.
+pub fn map_anywhere(len: usize, access: libc::c_int) -> Result<Extent, Errno> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: the kernel chooses an address that nothing uses.
-    let start = unsafe { libc::mmap(std::ptr::null_mut(), len + slack, access, flags, -1, 0) };
-    if start == libc::MAP_FAILED {
-        return Err(map_refusal(len, Errno::last()));
+    match unsafe { libc::mmap(std::ptr::null_mut(), len, access, flags, -1, 0) } {
+        libc::MAP_FAILED => Err(Errno::last()),
+        start => Ok(Extent {
+            base: start as usize,
+            len,
+        }),
     }
-    let start = start as usize;
+}
+
+/// Takes `len` addresses, a multiple of the page size, at a multiple of `align`. They cost no memory
+/// and cannot be used until [`commit`]. Under `mlockall` a usable mapping would be filled at once,
+/// with the slack for its alignment and before any advice on huge pages.
+pub fn map_addresses(len: usize, align: usize) -> Result<Extent, Error> {
+    let slack = align.saturating_sub(page_size());
+    let all = map_anywhere(len + slack, libc::PROT_NONE).map_err(|errno| refusal(len, errno))?;
     let kept = Extent {
-        base: start.next_multiple_of(align),
+        base: all.base.next_multiple_of(align),
         len,
     };
-    let head = kept.base - start;
-    for spare in [
-        Extent {
-            base: start,
-            len: head,
-        },
-        Extent {
-            base: kept.end(),
-            len: slack - head,
-        },
-    ] {
-        // SAFETY: the ends of the fresh mapping are not handed out.
-        unsafe { unmap(spare) };
+    // SAFETY: the ends of the fresh mapping are not handed out.
+    unsafe {
+        unmap(Extent::between(all.base, kept.base));
+        unmap(Extent::between(kept.end(), all.end()));
     }
     Ok(kept)
 }
 
+/// Makes addresses from [`map_addresses`] usable. They read as zero at first.
+pub fn commit(extent: Extent) -> Result<(), Error> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: more access harms nothing.
+    Errno::check(unsafe { libc::mprotect(extent.as_ptr(), extent.len, access) })
+        .map_err(|errno| refusal(extent.len, errno))
+}
+
+/// The alignment at which huge pages can back as much as possible of `len` bytes.
+pub fn huge_alignment(len: usize, align: usize) -> usize {
+    match huge_page_size() {
+        huge if len >= huge => align.max(huge),
+        _ => align,
+    }
+}
+
+/// Maps `len` zeroed bytes, a multiple of the page size, at a multiple of `align`.
+pub fn map(len: usize, align: usize, wants_huge_pages: bool) -> Result<Extent, Error> {
+    let extent = match wants_huge_pages {
+        true => map_addresses(len, huge_alignment(len, align))?,
+        false => map_addresses(len, align)?,
+    };
+    prefer_huge_pages(extent, wants_huge_pages);
+    // SAFETY: the mapping has not been handed out.
+    commit(extent).inspect_err(|_| unsafe { unmap(extent) })?;
+    Ok(extent)
+}
+
+/// Names the limit that a new mapping of `len` bytes has met.
 #[cold]
-fn map_refusal(len: usize, errno: Errno) -> Error {
-    match soft_limit(libc::RLIMIT_AS) {
-        Some(limit) => error!(
+fn refusal(len: usize, errno: Errno) -> Error {
+    // `mmap` gives this only for a mapping that would be locked.
+    if let (libc::EAGAIN, Some(limit)) = (errno.0, soft_limit(libc::RLIMIT_MEMLOCK)) {
+        return lock_limit_refusal(
+            len,
+            errno,
+            limit,
+            "after mlockall every mapping is locked, and ",
+        );
+    }
+    let rlimits = [
+        (
+            libc::RLIMIT_DATA,
+            "VmData:",
+            "data limit (RLIMIT_DATA, ulimit -d)",
+        ),
+        (
+            libc::RLIMIT_AS,
+            "VmSize:",
+            "address-space limit (RLIMIT_AS, ulimit -v)",
+        ),
+    ];
+    let nearest = rlimits
+        .into_iter()
+        .filter_map(|(resource, used, name)| {
+            Some((soft_limit(resource)?, process_bytes(used), name))
+        })
+        .min_by_key(|&(limit, used, _)| limit.saturating_sub(used));
+    match nearest {
+        Some((limit, used, name)) => error!(
             OutOfMemory,
-            "out of memory: mmap of {len} bytes failed: {errno}; the address-space limit (RLIMIT_AS, ulimit -v) is {limit} bytes"
+            "out of memory: mapping {len} bytes failed: {errno}; the {name} is {limit} bytes, and {used} are in use"
         ),
         None => error!(
             OutOfMemory,
-            "out of memory: mmap of {len} bytes failed: {errno}; the machine has {} bytes, and vm.overcommit_memory and vm.max_map_count also apply",
-            total()
+            "out of memory: mapping {len} bytes failed: {errno}; the machine has {} bytes, and vm.overcommit_memory and vm.max_map_count also apply",
+            installed()
         ),
     }
 }
 
-/// Like [`map`], with transparent huge pages behind it where it is large enough.
-pub fn map_huge(len: usize, align: usize) -> Result<Extent, Error> {
-    let huge = huge_page_size();
-    if len < huge {
-        return map(len, align);
-    }
-    let extent = map(len, align.max(huge))?;
-    prefer_huge_pages(extent, true);
-    Ok(extent)
+#[cold]
+pub fn lock_limit_refusal(len: usize, errno: Errno, limit: usize, why: &str) -> Error {
+    error!(
+        LockLimit,
+        "locking {len} bytes failed: {errno}; {why}the locked-memory limit (RLIMIT_MEMLOCK) is {limit} bytes \
+         and {} are locked; raise it with `ulimit -l` (Docker: --ulimit memlock=-1) or grant CAP_IPC_LOCK",
+        process_bytes("VmLck:")
+    )
+}
+
+/// The machine's memory in bytes.
+pub fn installed() -> usize {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as usize * page_size() }
 }
 
 /// Puts zeroed pages that a fork shares, and never copies, in the place of the extent's.
@@ -165,9 +213,9 @@ pub unsafe fn remap_shared(extent: Extent) -> Result<(), Error> {
         )
     };
     if start == libc::MAP_FAILED {
-        return Err(map_refusal(extent.len, Errno::last()));
+        return Err(refusal(extent.len, Errno::last()));
     }
-    prefer_huge_pages(extent, true);
+    prefer_huge_pages(extent, uses_huge_pages());
     Ok(())
 }
 
@@ -194,7 +242,7 @@ pub unsafe fn unmap(extent: Extent) {
     unsafe {
         // Splitting a mapping fails at vm.max_map_count; the pages can still go back.
         if extent.len > 0 && libc::munmap(extent.as_ptr(), extent.len) != 0 {
-            unlock(extent);
+            libc::munlock(extent.as_ptr(), extent.len);
             let _ = discard(extent);
         }
     }
@@ -234,44 +282,19 @@ pub unsafe fn discard(extent: Extent) -> Result<(), Errno> {
     unsafe { advise(extent, libc::MADV_DONTNEED) }
 }
 
-/// Makes the pages resident and keeps them so.
-pub fn lock(extent: Extent) -> Result<(), Error> {
-    check_available(extent.len)?;
-    // SAFETY: locking changes no contents.
-    Errno::check(unsafe { libc::mlock(extent.as_ptr(), extent.len) }).map_err(|errno| {
-        // A lock that fails while it populates stays in force.
-        unlock(extent);
-        lock_refusal(extent.len, errno)
-    })
-}
-
-#[cold]
-fn lock_refusal(len: usize, errno: Errno) -> Error {
-    match (errno.0, soft_limit(libc::RLIMIT_MEMLOCK)) {
-        (libc::ENOMEM | libc::EPERM, Some(limit)) => {
-            let locked = read_number("/proc/self/status", "VmLck:").unwrap_or(0) * 1024;
-            error!(
-                LockLimit,
-                "mlock of {len} bytes failed: {errno}; the locked-memory limit (RLIMIT_MEMLOCK) is {limit} bytes \
-                 and {locked} are locked; raise it with `ulimit -l` (Docker: --ulimit memlock=-1) or grant CAP_IPC_LOCK"
-            )
-        }
-        _ => error!(
-            OutOfMemory,
-            "out of memory: mlock of {len} bytes failed: {errno}"
-        ),
+/// Breaks up the huge pages that `extent` covers only in part. Discarding part of a huge page
+/// frees nothing, and the whole stays charged to the cgroup until the kernel is short of memory.
+///
+/// # Safety
+/// Nothing uses the contents.
+pub unsafe fn split_huge_pages_at_ends(extent: Extent) {
+    let whole = extent.shrunk_to(huge_page_size());
+    let head = extent.intersection(Extent::between(extent.base, whole.base));
+    let tail = Extent::between(whole.end(), extent.end());
+    for end in [head, tail].into_iter().filter(|end| end.len > 0) {
+        // SAFETY: by the caller's promise. The kernel splits a huge page to free part of it lazily.
+        let _ = unsafe { advise(end, libc::MADV_FREE) };
     }
-}
-
-/// Locks pages that are resident already. Unlike [`lock`], it copies none that a fork shares.
-pub fn lock_in_place(extent: Extent) -> Result<(), Errno> {
-    // SAFETY: locking changes no contents.
-    Errno::check(unsafe { libc::mlock2(extent.as_ptr(), extent.len, libc::MLOCK_ONFAULT) })
-}
-
-pub fn unlock(extent: Extent) {
-    // SAFETY: unlocking changes no contents.
-    unsafe { libc::munlock(extent.as_ptr(), extent.len) };
 }
 
 /// Copies words of this process that another thread may unmap meanwhile, which gives `EFAULT`.

@@ -27,7 +27,7 @@ pub struct Pagemap(File);
 
 impl Pagemap {
     pub fn open() -> Result<Self, Error> {
-        File::open("/proc/self/pagemap")
+        File::open("/proc/thread-self/pagemap")
             .map(Self)
             .map_err(unreadable)
     }
@@ -183,7 +183,7 @@ pub fn is_huge(extent: Extent) -> Result<bool, Error> {
 /// Slow in a large process, because the kernel counts the pages of every mapping before this one.
 fn is_mapping_huge(extent: Extent) -> io::Result<bool> {
     let (mut mapping_len, mut huge) = (None, 0);
-    for line in line_starts(File::open("/proc/self/smaps")?) {
+    for line in line_starts(File::open("/proc/thread-self/smaps")?) {
         let line = line?;
         let line = line.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let mut words = line.split_whitespace();

@@ -2,10 +2,8 @@
 
 use super::memory::{Extent, huge_page_size, page_size};
 use super::thread;
+use crate::policy;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-/// Less than this does not repay starting a thread.
-const BYTES_PER_THREAD: usize = 4 << 20;
 
 /// Touches each page. `MADV_POPULATE_WRITE` holds the address space's lock, so with it the first
 /// thread keeps the others from starting.
@@ -13,11 +11,8 @@ const BYTES_PER_THREAD: usize = 4 << 20;
 /// # Safety
 /// The extent is a fresh mapping that nothing else uses.
 pub unsafe fn populate(extent: Extent) {
-    let (page, step, next) = (
-        page_size(),
-        huge_page_size().max(2 << 20),
-        AtomicUsize::new(extent.base),
-    );
+    let (page, step) = (page_size(), huge_page_size().max(policy::GRANULE));
+    let next = AtomicUsize::new(extent.base);
     let work = || {
         loop {
             let start = next.fetch_add(step, Relaxed);
@@ -25,17 +20,18 @@ pub unsafe fn populate(extent: Extent) {
                 return;
             }
             for address in (start..extent.end().min(start + step)).step_by(page) {
-                // SAFETY: the byte is in the extent, and is zero already.
+                // SAFETY: the byte is in the extent, and nothing depends on its value but as zero.
                 unsafe { (address as *mut u8).write_volatile(0) };
             }
         }
     };
-    let wanted = extent.len / BYTES_PER_THREAD;
-    if wanted < 2 {
-        return work();
+    match policy::populate_helpers(extent.len, thread::cpu_count()) {
+        0 => work(),
+        helpers => {
+            keep_near_caller(extent);
+            thread::share_out(work, helpers);
+        }
     }
-    keep_near_caller(extent);
-    thread::share_out(work, wanted - 1);
 }
 
 /// Pages come from the NUMA node of whoever touches them first, and the helpers run anywhere. This

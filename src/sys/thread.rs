@@ -1,11 +1,11 @@
-//! Starting threads, and the hooks for thread exit and fork.
-
-pub use super::thread_word::{set_word, word};
+//! Starting threads, and the hook for thread exit.
 
 use super::Errno;
+use crate::policy::MOST_HELPERS;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 /// A function that runs when a thread exits, after its `thread_local` destructors.
@@ -50,7 +50,46 @@ impl Drop for Uncancellable {
     }
 }
 
+/// How the process was scheduled when the library was loaded.
+struct StartUp {
+    cpus: libc::cpu_set_t,
+    nice: c_int,
+}
+
+/// Set only while the library is loaded, so no fork catches it half-way.
+static START_UP: OnceLock<StartUp> = OnceLock::new();
+
+/// Notes the main thread's CPUs and nice value, before the program can narrow them for one thread.
+pub fn note_start_up() {
+    // SAFETY: all zero is an empty set, and the size passed is its own.
+    unsafe {
+        let (main, mut cpus) = (libc::getpid(), std::mem::zeroed());
+        if libc::sched_getaffinity(main, size_of_val(&cpus), &mut cpus) == 0 {
+            let nice = libc::getpriority(libc::PRIO_PROCESS, main as libc::id_t);
+            START_UP.get_or_init(|| StartUp { cpus, nice });
+        }
+    }
+}
+
+/// How many CPUs our threads may run on.
+pub fn cpu_count() -> usize {
+    // SAFETY: the set is valid. Without one, the machine has more CPUs than a set can name.
+    (START_UP.get()).map_or(usize::MAX, |start| unsafe { libc::CPU_COUNT(&start.cpus) }
+        as usize)
+}
+
+/// Gives the calling thread the start-up nice value, where that is permitted.
+pub fn take_start_up_nice() {
+    if let Some(start) = START_UP.get() {
+        // SAFETY: the call takes no pointers. On Linux, 0 names this thread alone.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, start.nice) };
+    }
+}
+
 /// Starts a thread that takes no signals. `std::thread` cannot, and aborts when memory is short.
+///
+/// Where that is permitted it has the start-up CPUs and ordinary scheduling. With the caller's, it
+/// could wait for ever behind a real-time loop, or interrupt one.
 ///
 /// # Safety
 /// `run` may be called with `argument` until the thread ends. The caller joins or detaches it.
@@ -59,19 +98,36 @@ pub unsafe fn spawn(
     argument: *mut c_void,
 ) -> Result<libc::pthread_t, Errno> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    let mut thread = 0;
-    // SAFETY: each set is filled before it is read.
+    let (mut thread, mut ordinary) = (0, MaybeUninit::uninit());
+    // SAFETY: each set and the attributes are filled before they are read.
     let failure = unsafe {
+        let ordinary = ordinary.as_mut_ptr();
+        libc::pthread_attr_init(ordinary);
+        libc::pthread_attr_setinheritsched(ordinary, libc::PTHREAD_EXPLICIT_SCHED);
+        libc::pthread_attr_setschedpolicy(ordinary, libc::SCHED_OTHER);
+        if let Some(StartUp { cpus, .. }) = START_UP.get() {
+            libc::pthread_attr_setaffinity_np(ordinary, size_of_val(cpus), cpus);
+        }
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let failure = libc::pthread_create(&mut thread, null(), run, argument);
+        let failure = match libc::pthread_create(&mut thread, ordinary, run, argument) {
+            failure @ (0 | libc::EAGAIN) => failure,
+            _ => libc::pthread_create(&mut thread, null(), run, argument),
+        };
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        libc::pthread_attr_destroy(ordinary);
         failure
     };
     (failure == 0).then_some(thread).ok_or(Errno(failure))
 }
 
-/// Runs `work` here and on up to `helpers` more threads, as many as have a CPU and can be started.
+/// A number for the calling thread, which is not 0 and which a forked child's thread keeps.
+pub fn current() -> usize {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::pthread_self() as usize }
+}
+
+/// Runs `work` here and on up to `helpers` more threads, as many as can be started.
 pub fn share_out<F: Fn() + Sync>(work: F, helpers: usize) {
     extern "C" fn run<F: Fn()>(work: *mut c_void) -> *mut c_void {
         // SAFETY: `work` lives until this thread is joined.
@@ -80,7 +136,7 @@ pub fn share_out<F: Fn() + Sync>(work: F, helpers: usize) {
     }
     let _uncancellable = Uncancellable::new();
     let mut started = [None; MOST_HELPERS];
-    for thread in started.iter_mut().take(helpers.min(cpu_count() - 1)) {
+    for thread in started.iter_mut().take(helpers) {
         // SAFETY: `work` can be shared, and the thread is joined below.
         *thread = unsafe { spawn(run::<F>, (&raw const work).cast_mut().cast()) }.ok();
     }
@@ -91,31 +147,7 @@ pub fn share_out<F: Fn() + Sync>(work: F, helpers: usize) {
     }
 }
 
-const MOST_HELPERS: usize = 15;
-
-/// How many CPUs this thread may run on.
-fn cpu_count() -> usize {
-    // SAFETY: all zero is an empty set, and the size passed is its own.
-    unsafe {
-        let mut cpus = std::mem::zeroed();
-        match libc::sched_getaffinity(0, size_of_val(&cpus), &mut cpus) {
-            0 => libc::CPU_COUNT(&cpus).max(1) as usize,
-            // The machine has more than the set can name.
-            _ => usize::MAX,
-        }
-    }
-}
-
 pub fn sleep(duration: Duration) {
     let _uncancellable = Uncancellable::new();
     std::thread::sleep(duration);
-}
-
-pub type ForkHandler = unsafe extern "C" fn();
-
-/// # Safety
-/// The handlers may be called around every fork from now on.
-pub unsafe fn on_fork(prepare: ForkHandler, parent: ForkHandler, child: ForkHandler) {
-    // SAFETY: by the caller's promise.
-    unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) };
 }

@@ -1,15 +1,12 @@
 //! Background threads, started on first need.
 
 use super::wakeup::{Action, RUNNING, Wakeup};
-use super::{Errno, checker, thread};
+use super::{Errno, checker, clock, fork, thread};
+use crate::policy::{LINGER, THREAD_RETRY};
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
-
-/// How long a thread with no work stays. It must go in the end: a process whose `main` has called
-/// `pthread_exit` lasts as long as any thread, and no signal could reach it through ours.
-const LINGER: Duration = Duration::from_secs(1);
 
 /// A thread that does one round of work each time it is woken.
 pub struct Worker {
@@ -20,6 +17,8 @@ pub struct Worker {
     thread: AtomicUsize,
     /// See [`checker::thread_storage`].
     storage: AtomicUsize,
+    /// After a start that failed, the time on the clock, in nanoseconds, of the next attempt.
+    retry_at: AtomicU64,
     wakeup: Wakeup,
 }
 
@@ -30,18 +29,35 @@ impl Worker {
             round,
             thread: AtomicUsize::new(0),
             storage: AtomicUsize::new(0),
+            retry_at: AtomicU64::new(0),
             wakeup: Wakeup(AtomicU32::new(0)),
         }
     }
 
     /// Has the thread run a round that starts after this call. Never waits for it.
     pub fn wake(&'static self) -> Result<(), Errno> {
+        fork::settle();
         match self.wakeup.request() {
             Action::Start => self.spawn().inspect_err(|_| self.wakeup.note_no_thread())?,
             Action::Wake => self.futex(libc::FUTEX_WAKE, 1, null()),
             Action::Nothing => {}
         }
         Ok(())
+    }
+
+    /// [`Worker::wake`] for work that can do without the thread. After a start has failed it waits
+    /// a while before it tries another, since each attempt takes microseconds.
+    pub fn wake_if_possible(&'static self) -> bool {
+        let retry_at = Duration::from_nanos(self.retry_at.load(Relaxed));
+        if !retry_at.is_zero() && clock::now() < retry_at {
+            return false;
+        }
+        let retry_at = self
+            .wake()
+            .err()
+            .map_or(Duration::ZERO, |_| clock::now() + THREAD_RETRY);
+        self.retry_at.store(retry_at.as_nanos() as u64, Relaxed);
+        retry_at.is_zero()
     }
 
     /// Shows whether the thread can be had, unless it is there already.
@@ -53,7 +69,7 @@ impl Worker {
     }
 
     pub fn is_current_thread(&self) -> bool {
-        self.thread.load(Relaxed) == current_thread()
+        self.thread.load(Relaxed) == thread::current()
     }
 
     /// A forked child has no thread but the one that forked.
@@ -79,12 +95,12 @@ impl Worker {
         let worker = unsafe { &*worker.cast::<Worker>() };
         // SAFETY: the name ends in NUL.
         unsafe { libc::prctl(libc::PR_SET_NAME, worker.name.as_ptr()) };
+        thread::take_start_up_nice();
         loop {
             worker.wakeup.begin_round();
-            worker.thread.store(current_thread(), Relaxed);
+            worker.thread.store(thread::current(), Relaxed);
             // A panic has been printed; the next round may fare better.
-            let pause =
-                std::panic::catch_unwind(worker.round).unwrap_or(Some(Duration::from_secs(1)));
+            let pause = std::panic::catch_unwind(worker.round).unwrap_or(Some(LINGER));
             worker.thread.store(0, Relaxed);
             let timeout = pause.unwrap_or(LINGER);
             let timeout = libc::timespec {
@@ -110,30 +126,5 @@ impl Worker {
                 timeout,
             )
         };
-    }
-}
-
-fn current_thread() -> usize {
-    // SAFETY: the call takes no pointers.
-    unsafe { libc::pthread_self() as usize }
-}
-
-/// How long to wait for work that makes no progress: it may be behind a stuck GPU stream.
-const PATIENCE: Duration = Duration::from_secs(2);
-
-/// Waits until `remaining` gives 0 or has stopped falling, and returns whether it gave 0.
-pub fn wait_while_progressing(mut remaining: impl FnMut() -> usize) -> bool {
-    // Counting our own sleeps, not the clock, leaves out time that the process spends stopped.
-    let (mut least, mut slept) = (usize::MAX, Duration::ZERO);
-    loop {
-        match remaining() {
-            0 => return true,
-            left if left < least => (least, slept) = (left, Duration::ZERO),
-            _ if slept > PATIENCE => return false,
-            _ => {}
-        }
-        let pause = Duration::from_micros(50).max(slept / 8);
-        thread::sleep(pause);
-        slept += pause;
     }
 }

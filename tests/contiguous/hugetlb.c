@@ -15,14 +15,17 @@ static void reserved_pages_come_first_and_transparent_ones_after(void) {
   check_nothing_held();
 }
 
-static void they_need_no_io_uring(void) {
+static void they_need_no_io_uring_if_the_program_says_so(void) {
+  pinfold_error error;
   forbid_io_uring();
+  CHECK(!pinfold_alloc(PINFOLD_CONTIGUOUS, 64, 64, &error));
+  CHECK_ERROR(error, PINFOLD_OUT_OF_MEMORY, "pinfold_allow_unanchored_hugetlb");
+  pinfold_allow_unanchored_hugetlb(true);
   char *data[PAGES];
   for (size_t i = 0; i < PAGES; i++) data[i] = must_alloc(PINFOLD_CONTIGUOUS, HUGE, 64);
   uint64_t start = one_run(data[0], HUGE);
   try_to_move(data[0], HUGE);
   CHECK(one_run(data[0], HUGE) == start);
-  pinfold_error error;
   CHECK(!pinfold_alloc(PINFOLD_CONTIGUOUS, 64, 64, &error));
   CHECK_ERROR(error, PINFOLD_OUT_OF_MEMORY, "`echo 25 | sudo tee");
   /* The page that this thread has cached serves another size. */
@@ -34,6 +37,7 @@ static void they_need_no_io_uring(void) {
 
 static void they_need_no_privilege_or_lock_limit(void) {
   become_nobody(0);
+  pinfold_allow_unanchored_hugetlb(true);
   for (int dumpable = 0; dumpable < 2; dumpable++) {
     CHECK(prctl(PR_SET_DUMPABLE, dumpable) == 0);
     memset(must_alloc(PINFOLD_CONTIGUOUS, HUGE, 64), 1, HUGE);
@@ -101,6 +105,7 @@ static void a_gigantic_page_serves_what_no_smaller_one_holds(void) {
 
 static void a_user_gets_a_whole_gigantic_page(void) {
   become_nobody(8 * MIB);
+  pinfold_allow_unanchored_hugetlb(true);
   memset(must_alloc(PINFOLD_CONTIGUOUS, GIB, GIB), 1, GIB);
 }
 
@@ -126,7 +131,8 @@ int main(void) {
   const char *huge = "/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages";
   const char *gigantic = "/sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages";
   int failures = with_reserve(huge, PAGES,
-                              TESTS(reserved_pages_come_first_and_transparent_ones_after, they_need_no_io_uring,
+                              TESTS(reserved_pages_come_first_and_transparent_ones_after,
+                                    they_need_no_io_uring_if_the_program_says_so,
                                     they_need_no_privilege_or_lock_limit, too_few_to_join_are_given_back));
   failures += with_reserve(huge, MANY_PAGES, TESTS(adjacent_ones_are_joined));
   return failures + with_reserve(gigantic, 1,

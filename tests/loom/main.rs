@@ -3,7 +3,7 @@
 
 #[path = "../../src/handle/count.rs"]
 mod count;
-#[path = "../../src/pool/gate.rs"]
+#[path = "../../src/pool/cache/gate.rs"]
 mod gate;
 #[path = "../../src/sys/wakeup.rs"]
 mod wakeup;

@@ -59,6 +59,8 @@ STAND_IN(int, posix_memalign, (void **data, size_t align, size_t size), ENOMEM, 
 STAND_IN(void *, mmap, (void *at, size_t len, int access, int flags, int file, off_t offset), ENOMEM, MAP_FAILED,
          NEXT(mmap)(at, len, access, flags, file, offset))
 STAND_IN(int, munmap, (void *at, size_t len), ENOMEM, -1, NEXT(munmap)(at, len))
+STAND_IN(int, mprotect, (void *at, size_t len, int access), ENOMEM, -1, NEXT(mprotect)(at, len, access))
+STAND_IN(int, mincore, (void *at, size_t len, unsigned char *flags), EAGAIN, -1, NEXT(mincore)(at, len, flags))
 STAND_IN(int, madvise, (void *at, size_t len, int advice), EAGAIN, -1, NEXT(madvise)(at, len, advice))
 STAND_IN(int, mlock, (const void *at, size_t len), EAGAIN, -1, NEXT(mlock)(at, len))
 STAND_IN(int, mlock2, (const void *at, size_t len, unsigned flags), EAGAIN, -1, NEXT(mlock2)(at, len, flags))

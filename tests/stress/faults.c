@@ -65,14 +65,31 @@ static void use_pointers(void) {
       CHECK(!data[i] || all_bytes_are(data[i], (int)i + 1, sizes[i]));
       if (round == 1 || i % 2) pinfold_free(data[i]), data[i] = NULL;
     }
-    CHECK(pinfold_trim(kind, NULL) == PINFOLD_OK);
+    /* It fails if the deleters' thread cannot be had. */
+    pinfold_error error;
+    succeeded(pinfold_trim(kind, &error) == PINFOLD_OK ? data : NULL, &error);
   }
+}
+
+/* A buffer that cannot grow is as it was. */
+static void use_realloc(void) {
+  size_t size = 0;
+  void *data = NULL;
+  for (size_t wanted = 1000; wanted <= (kind == PINFOLD_ALIGNED ? 4 * MIB : MIB); wanted *= 8) {
+    pinfold_error error;
+    void *grown = pinfold_realloc(kind, data, wanted, 64, &error);
+    CHECK(all_bytes_are(grown ? grown : data, 5, size));
+    if (succeeded(grown, &error)) data = memset(grown, 5, size = wanted);
+    CHECK(stats_of(kind).live_bytes == size);
+  }
+  pinfold_free(data);
 }
 
 static void use_everything(void) {
   use_handles(NULL);
   pthread_join(start_thread(use_handles, NULL), NULL);
   use_pointers();
+  use_realloc();
 }
 
 static int attempt(long first, long last) {

@@ -23,6 +23,14 @@ void *mmap(void *at, size_t len, int access, int flags, int file, off_t offset) 
   return start;
 }
 
+static size_t mapping_around(const void *address);
+
+/* The library maps addresses first, and makes them usable later. */
+int mprotect(void *at, size_t len, int access) {
+  bool stays_sealed = seals_new_mappings && !mappings[mapping_around(at)].is_touched;
+  return stays_sealed ? 0 : (int)syscall(SYS_mprotect, at, len, access);
+}
+
 /* The kernel refuses to lock pages that cannot be touched. */
 int mlock(const void *at, size_t len) {
   (void)at, (void)len;

@@ -2,17 +2,14 @@
 //!
 //! Transparent huge pages are never joined: success would depend on the day's fragmentation.
 
-use super::page::{Mapping, Supply};
+use super::page::{Mapping, Stock};
 use crate::error::{Error, error};
+use crate::policy;
 use crate::sys::anchor;
 use crate::sys::pagemap::Pagemap;
 
-/// The kernel hands out pages in no useful order, so the search takes twice the request and this
-/// much more, at most. It returns the rest at once.
-const SEARCH_ALLOWANCE: usize = 1 << 30;
-
-pub fn adjacent_pages(supply: Supply, len: usize, align: usize) -> Result<Mapping, Error> {
-    let size = supply.page_size();
+pub fn adjacent_pages(stock: Stock, len: usize, align: usize) -> Result<Mapping, Error> {
+    let size = stock.page_size();
     let wanted = len.div_ceil(size);
     let refusal = |reason| too_large(len, size, reason);
     if wanted * size > anchor::MAX_LEN {
@@ -20,11 +17,11 @@ pub fn adjacent_pages(supply: Supply, len: usize, align: usize) -> Result<Mappin
     }
     let pagemap = Pagemap::open_privileged()
         .map_err(|_| refusal("joining smaller ones needs the CAP_SYS_ADMIN capability"))?;
-    let budget = 2 * len + SEARCH_ALLOWANCE;
+    let budget = policy::contiguous_search(len);
 
     let mut pages: Vec<(u64, Mapping)> = Vec::new();
     pages.try_reserve_exact(budget / size)?;
-    for page in (0..budget / size).map_while(|_| supply.take(size).ok()) {
+    for page in (0..budget / size).map_while(|_| stock.take(size).ok()) {
         let address = pagemap.address(page.extent().base)?;
         let position = pages.partition_point(|(other, _)| *other < address);
         pages.insert(position, (address, page));

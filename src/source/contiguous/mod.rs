@@ -3,24 +3,30 @@
 mod join;
 mod page;
 
-use super::{Policy, Region, Source};
+use super::region::{Region, Source, Traits};
 use crate::error::{Error, Status, error};
+use crate::policy;
 use crate::sys::anchor::{self, Anchor};
-use crate::sys::figures;
 use crate::sys::hugetlb::Reserve;
 use crate::sys::memory::{self, Extent};
-use page::{Mapping, Supply};
+use crate::sys::{figures, heap};
+use page::{Mapping, Stock};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static ALLOWS_UNANCHORED: AtomicBool = AtomicBool::new(false);
+
+pub fn allow_unanchored(is_allowed: bool) {
+    ALLOWS_UNANCHORED.store(is_allowed, Relaxed);
+}
 
 pub struct Contiguous;
 
 impl Source for Contiguous {
-    fn policy(&self) -> Policy {
-        Policy {
-            // The pool asks for just what it needs, since each supply has its own page size.
-            shared_region: (0, 0),
-            idle_seconds: 5,
-            vacates: false,
-            release_waits: false,
+    fn traits(&self) -> Traits {
+        Traits {
+            has_device_writes: true,
+            ..Traits::default()
         }
     }
 
@@ -35,11 +41,15 @@ impl Source for Contiguous {
     }
 
     unsafe fn release(&self, region: Region) {
-        // Only a fork loses a region, and its addresses may since have become another's.
-        if !region.lost {
-            drop(Anchor::from_token(region.token));
-            // SAFETY: nothing uses the region.
-            unsafe { memory::unmap(region.extent) }
+        // SAFETY: `acquire_from` placed the anchors, and nothing uses the region.
+        unsafe {
+            drop(heap::reclaim(NonNull::new_unchecked(
+                region.token as *mut Vec<Anchor>,
+            )));
+            // Only a fork loses a region, and its addresses may since have become another's.
+            if !region.lost {
+                memory::unmap(region.extent);
+            }
         }
     }
 
@@ -49,16 +59,20 @@ impl Source for Contiguous {
         memory::fence(part);
         false
     }
+
+    fn loss(&self) -> &'static str {
+        "it stays with the parent across a fork; free it and allocate another"
+    }
 }
 
 /// Tries the smallest page that holds the request, then larger ones, then adjacent reserved ones.
 fn acquire_from_any(len: usize, align: usize) -> Result<Region, Error> {
-    let single = Supply::all().filter(|supply| len <= supply.page_size());
-    let joined = Supply::all()
-        .filter(|supply| matches!(supply, Supply::Reserved(_)) && len > supply.page_size());
+    let single = Stock::all().filter(|stock| len <= stock.page_size());
+    let joined =
+        Stock::all().filter(|stock| matches!(stock, Stock::Reserved(_)) && len > stock.page_size());
     let mut refusal = None;
-    for supply in single.chain(joined.rev()) {
-        match acquire_from(supply, len, align) {
+    for stock in single.chain(joined.rev()) {
+        match acquire_from(stock, len, align) {
             Ok(region) => return Ok(region),
             Err(error) => refusal.get_or_insert(error),
         };
@@ -69,20 +83,20 @@ fn acquire_from_any(len: usize, align: usize) -> Result<Region, Error> {
     Err(with_advice(refusal, len))
 }
 
-fn acquire_from(supply: Supply, len: usize, align: usize) -> Result<Region, Error> {
-    let page_size = supply.page_size();
+fn acquire_from(stock: Stock, len: usize, align: usize) -> Result<Region, Error> {
+    let page_size = stock.page_size();
     // Until it is anchored the kernel may move or split a page, and anchoring itself can move it.
-    for _ in 0..3 {
+    for _ in 0..policy::ATTEMPTS {
         let mapping = match len <= page_size {
-            true => supply.take(align)?,
-            false => join::adjacent_pages(supply, len, align)?,
+            true => stock.take(align)?,
+            false => join::adjacent_pages(stock, len, align)?,
         };
-        let anchor = hold_in_place(supply, &mapping)?;
+        let anchors = anchor(stock, &mapping)?;
         if page::is_one_run(mapping.extent(), page_size)? {
             return Ok(Region {
                 revocable: true,
                 seam: page_size,
-                token: anchor.map_or(0, Anchor::into_token),
+                token: heap::place(anchors)?.as_ptr() as usize,
                 ..Region::mapped(mapping.keep())
             });
         }
@@ -93,14 +107,20 @@ fn acquire_from(supply: Supply, len: usize, align: usize) -> Result<Region, Erro
     ))
 }
 
-fn hold_in_place(supply: Supply, mapping: &Mapping) -> Result<Option<Anchor>, Error> {
+/// Each page has an anchor of its own: joined pages are separate files, which Linux 6.1 refuses in one.
+fn anchor(stock: Stock, mapping: &Mapping) -> Result<Vec<Anchor>, Error> {
     let Extent { base, len } = mapping.extent();
     // Only a single page can be longer, and it moves whole or not at all.
     let len = len.min(anchor::MAX_LEN);
-    match (Anchor::new(Extent { base, len }), supply) {
-        // Compaction, swapping and NUMA balancing leave reserved pages alone in any case.
-        (Err(_), Supply::Reserved(_)) => Ok(None),
-        (anchor, _) => anchor.map(Some),
+    match (Anchor::each(Extent { base, len }, stock.page_size()), stock) {
+        (Err(_), Stock::Reserved(_)) if ALLOWS_UNANCHORED.load(Relaxed) => Ok(Vec::new()),
+        (Err(error), Stock::Reserved(_)) => Err(Error::new(
+            error.status(),
+            format_args!(
+                "{error}; or accept reserved pages as they are with pinfold_allow_unanchored_hugetlb"
+            ),
+        )),
+        (anchors, _) => anchors,
     }
 }
 
@@ -112,7 +132,7 @@ fn with_advice(refusal: Error, len: usize) -> Error {
         _ => refusal.status(),
     };
     match Reserve::all().find(|reserve| len <= reserve.page_size) {
-        Some(reserve) => {
+        Some(reserve) if reserve.free() == 0 => {
             let count = reserve.total() + 1;
             Error::new(
                 status,
@@ -121,6 +141,6 @@ fn with_advice(refusal: Error, len: usize) -> Error {
                 ),
             )
         }
-        None => Error::new(status, format_args!("{refusal}")),
+        _ => Error::new(status, format_args!("{refusal}")),
     }
 }

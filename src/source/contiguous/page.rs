@@ -1,10 +1,10 @@
 //! Single huge pages, checked.
 
 use crate::error::{Error, error};
-use crate::sys::Errno;
 use crate::sys::hugetlb::Reserve;
 use crate::sys::memory::{self, Extent};
 use crate::sys::pagemap::{self, Pagemap};
+use crate::sys::{Errno, capacity};
 use std::mem::ManuallyDrop;
 
 /// A mapping that has not been handed out. Dropping it unmaps it.
@@ -25,7 +25,7 @@ impl Mapping {
         each: usize,
         align: usize,
     ) -> Result<Self, Error> {
-        let whole = memory::map(parts.len() * each, align.max(each))?;
+        let whole = memory::map_addresses(parts.len() * each, align.max(each))?;
         for (part, base) in parts.zip((whole.base..).step_by(each)) {
             let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
             // SAFETY: both ranges are ours, and nothing uses either.
@@ -34,10 +34,7 @@ impl Mapping {
                 let errno = Errno::last();
                 // The failed call may have unmapped its target, which could be another's by now.
                 for (base, end) in [(whole.base, base), (base + each, whole.end())] {
-                    drop(Self(Extent {
-                        base,
-                        len: end - base,
-                    }));
+                    drop(Self(Extent::between(base, end)));
                 }
                 return Err(error!(
                     Unsupported,
@@ -59,12 +56,12 @@ impl Drop for Mapping {
 
 /// Where huge pages come from.
 #[derive(Clone, Copy)]
-pub enum Supply {
+pub enum Stock {
     Reserved(Reserve),
     Transparent,
 }
 
-impl Supply {
+impl Stock {
     /// Those that may have a page, from the smallest pages up, and reserved ones first.
     pub fn all() -> impl DoubleEndedIterator<Item = Self> {
         let transparent = Self::Transparent.page_size();
@@ -129,8 +126,8 @@ fn take_transparent(align: usize) -> Result<Mapping, Error> {
             "/sys/kernel/mm/transparent_hugepage is missing; mount /sys, on a kernel with transparent huge pages"
         ));
     }
-    memory::check_available(size)?;
-    let page = Mapping(memory::map_huge(size, align)?);
+    capacity::check_fits(size)?;
+    let page = Mapping(memory::map(size, align, true)?);
     withhold_from_children(page.0)?;
     // SAFETY: the mapping is fresh and writable.
     unsafe { page.0.as_ptr().cast::<u8>().write_volatile(0) };

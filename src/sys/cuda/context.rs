@@ -1,8 +1,8 @@
 //! Contexts: making them, entering them, and telling when they have died.
 
 use super::api::{Api, Code, Failure, Handle, if_present};
+use super::attributes::attributes;
 use super::device::Device;
-use super::memory::attributes;
 use cudarc::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
 use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_PORTABLE, CUlimit::CU_LIMIT_STACK_SIZE};
@@ -89,7 +89,7 @@ impl Scope {
     /// Enters the device's primary context, and keeps it retained for good.
     pub fn share_primary(&mut self, device: &Device) -> Result<Context, Failure> {
         let handle = self.enter_primary(device.handle)?;
-        self.watch(handle).inspect(|_| self.retained = None)
+        self.follow(handle).inspect(|_| self.retained = None)
     }
 
     /// Makes and enters a context that will run no device code.
@@ -101,7 +101,7 @@ impl Scope {
             self.pushed += 1;
             // Stacks for device threads are half of a context's device memory. It works with them too.
             let _ = self.api.cuCtxSetLimit(CU_LIMIT_STACK_SIZE as u32, 0);
-            self.watch(ContextHandle(handle)).inspect_err(|_| {
+            self.follow(ContextHandle(handle)).inspect_err(|_| {
                 // Destroying a context also pops it.
                 self.pushed -= usize::from(self.api.cuCtxDestroy_v2(handle).is_ok());
             })
@@ -109,21 +109,21 @@ impl Scope {
     }
 
     /// Enters a live context and starts to watch it.
-    pub fn watch(&mut self, handle: ContextHandle) -> Result<Context, Failure> {
+    pub fn follow(&mut self, handle: ContextHandle) -> Result<Context, Failure> {
         self.enter(handle)?;
-        let (api, mut id, mut witness) = (self.api, 0, 0);
-        // SAFETY: both are valid places for results, and the witness is ours alone.
+        let (api, mut id, mut canary) = (self.api, 0, 0);
+        // SAFETY: both are valid places for results, and the canary is ours alone.
         unsafe {
             let id = if_present(api.cuCtxGetId(handle.0, &mut id))?.then_some(id);
-            api.cuMemHostAlloc(&mut witness, 1, CU_MEMHOSTALLOC_PORTABLE)?;
-            let witness_id =
-                buffer_id(api, witness).inspect_err(|_| _ = api.cuMemFreeHost(witness))?;
+            api.cuMemHostAlloc(&mut canary, 1, CU_MEMHOSTALLOC_PORTABLE)?;
+            let canary_id =
+                buffer_id(api, canary).inspect_err(|_| _ = api.cuMemFreeHost(canary))?;
             Ok(Context {
                 api,
                 handle,
                 id,
-                witness,
-                witness_id,
+                canary,
+                canary_id,
             })
         }
     }
@@ -149,15 +149,15 @@ impl Drop for Scope {
 /// One life of a context.
 ///
 /// The driver frees a destroyed context's handle, and has no ids for contexts before API 12.0. So
-/// we also keep a witness: one byte of host memory that dies with the context, whose buffer id is
+/// we also keep a canary: one byte of host memory that dies with the context, whose buffer id is
 /// never used again.
 #[derive(Clone, Copy)]
 pub struct Context {
     api: &'static Api,
     pub handle: ContextHandle,
     id: Option<u64>,
-    witness: usize,
-    witness_id: usize,
+    canary: usize,
+    canary_id: usize,
 }
 
 impl Context {
@@ -171,7 +171,7 @@ impl Context {
     #[inline(always)]
     pub fn is_unchanged(&self) -> Result<bool, Failure> {
         let Some(expected) = self.id else {
-            return self.has_witness();
+            return self.has_canary();
         };
         let mut id = 0;
         // SAFETY: `id` is a valid place for the result, and the call has a code for destroyed contexts.
@@ -181,19 +181,21 @@ impl Context {
 
     /// The test for a handle that its owner may have freed long ago.
     pub fn is_alive(&self) -> Result<bool, Failure> {
-        Ok(self.has_witness()? && (self.id.is_none() || self.is_unchanged()?))
+        Ok(self.has_canary()? && (self.id.is_none() || self.is_unchanged()?))
     }
 
     #[inline(never)]
-    fn has_witness(&self) -> Result<bool, Failure> {
-        buffer_id(self.api, self.witness)
-            .map(|id| id == self.witness_id)
+    fn has_canary(&self) -> Result<bool, Failure> {
+        buffer_id(self.api, self.canary)
+            .map(|id| id == self.canary_id)
             .or_else(judge)
     }
+}
 
-    /// Whether both stand for the same life of the same context.
-    pub fn is_same(&self, other: &Context) -> bool {
-        (self.handle, self.id, self.witness_id) == (other.handle, other.id, other.witness_id)
+/// Two are equal if they stand for the same life of the same context.
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        (self.handle, self.id, self.canary_id) == (other.handle, other.id, other.canary_id)
     }
 }
 

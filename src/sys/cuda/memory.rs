@@ -1,11 +1,12 @@
 //! Page-locking host memory, and asking the driver about an address.
 
-use super::api::{self, Api, Code, Failure};
+use super::api::{self, Code, Failure};
+use super::attributes::attributes;
 use super::context::{ContextHandle, Scope};
 use super::start::is_forked_child;
 use crate::sys::memory::Extent;
 use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_HOST;
-use cudarc::driver::sys::CUpointer_attribute::{self, *};
+use cudarc::driver::sys::CUpointer_attribute::*;
 use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_WRITECOMBINED,
     CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE,
@@ -138,17 +139,4 @@ pub fn pointee(address: usize) -> Result<Option<Pointee>, Failure> {
         }) => Ok(None),
         Err(failure) => Err(failure),
     }
-}
-
-/// Each attribute in a word of its own. Our targets are little-endian, so narrow ones read right.
-pub(super) fn attributes<const N: usize>(
-    api: &Api,
-    address: usize,
-    which: [CUpointer_attribute; N],
-) -> Result<[usize; N], Failure> {
-    let (which, mut values) = (which.map(|attribute| attribute as u32), [0; N]);
-    let places = values.each_mut().map(std::ptr::from_mut);
-    // SAFETY: there are `N` attributes, and a place of a word for each.
-    unsafe { api.cuPointerGetAttributes(N as u32, which.as_ptr(), places.as_ptr(), address) }?;
-    Ok(values)
 }

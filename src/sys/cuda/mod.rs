@@ -4,6 +4,7 @@
 //! [`Scope`], and none uses the legacy stream or a whole context unless the caller names it.
 
 mod api;
+mod attributes;
 mod context;
 mod device;
 mod memory;
@@ -14,5 +15,5 @@ pub use api::{Code, Failure};
 pub use context::{Context, ContextHandle, Scope};
 pub use device::{Device, Driver, describe};
 pub use memory::{Pointee, pointee};
-pub use start::{is_forked_child, started, unless_exiting};
+pub use start::{is_forked_child, note_forked_child, started, unless_exiting};
 pub use stream::{Event, Stream};

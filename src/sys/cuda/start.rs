@@ -2,8 +2,9 @@
 
 use super::api::{self, Api, Code, Failure};
 use crate::error::{Error, error};
+use crate::sys::fork;
 use crate::sys::thread::Uncancellable;
-use crate::sys::worker::wait_while_progressing;
+use crate::sys::wait::while_progressing;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -23,7 +24,12 @@ const FORK_REMEDY: &str = "CUDA does not work in a child that was forked after i
 /// nor any lock taken that guards its objects.
 #[inline]
 pub fn is_forked_child() -> bool {
+    fork::settle();
     IS_FORKED_CHILD.load(Relaxed)
+}
+
+pub fn note_forked_child() {
+    IS_FORKED_CHILD.store(IS_IN_USE.load(Relaxed), Relaxed);
 }
 
 /// The driver, which this starts if need be.
@@ -50,16 +56,8 @@ fn start(api: &Api) -> Result<(), Error> {
             "the CUDA driver is too old: it has API {major}.{minor} and 10.2 is needed; update the NVIDIA driver"
         ));
     }
-    extern "C" fn after_fork() {
-        IS_FORKED_CHILD.store(IS_IN_USE.load(Relaxed), Relaxed);
-    }
-    static HAS_FORK_HANDLER: AtomicBool = AtomicBool::new(false);
-    // SAFETY: the handlers are ours, and the library is never unloaded.
+    // SAFETY: the handler is ours, and the library is never unloaded.
     unsafe {
-        if !HAS_FORK_HANDLER.load(Acquire) {
-            libc::pthread_atfork(None, None, Some(after_fork));
-            HAS_FORK_HANDLER.store(true, Release);
-        }
         IS_IN_USE.store(true, Relaxed);
         api.cuInit(0)
             .map_err(refusal)
@@ -107,7 +105,7 @@ extern "C" fn before_exit() {
     // SeqCst, as in `unless_exiting`: either we see the call, or it sees us.
     IS_EXITING.store(true, SeqCst);
     if !is_forked_child() {
-        wait_while_progressing(|| CALLS_TO_FINISH.load(SeqCst));
+        while_progressing(|| CALLS_TO_FINISH.load(SeqCst));
     }
 }
 

@@ -1,0 +1,465 @@
+//! Every tunable of the core with its reason, and every decision that depends on one.
+//!
+//! A decision is a pure function of a snapshot: nothing here reads a clock, a global or the OS.
+//! Haskell's collector has a policy of its own, in `ghc`.
+
+use crate::kind::Kind;
+use std::time::Duration;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+const GIB: usize = 1 << 30;
+
+// ---- Kinds
+
+/// How one kind's pool grows and shrinks.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// Small requests share steps of growth of a size in this range, which rises with the pool.
+    step: (usize, usize),
+    /// Whole free blocks up to this many bytes never have to merge before the pool grows.
+    merge_slack: usize,
+    /// Whether a program that cycles blocks faster than it could write them may keep more whole.
+    may_hurry: bool,
+    /// A reservation is made of parts no longer than this.
+    pub largest_reserved: usize,
+    /// By default, unused memory goes back within this time.
+    pub idle_return: Duration,
+}
+
+pub const fn tuning(kind: Kind) -> Tuning {
+    let costly = Tuning {
+        step: (2 * MIB, 64 * MIB),
+        merge_slack: 32 * MIB,
+        may_hurry: true,
+        largest_reserved: usize::MAX,
+        idle_return: Duration::from_secs(15),
+    };
+    let idle_return = Duration::from_secs(3);
+    match kind {
+        // The cheapest to get again. A small pool also stays in the CPU's cache.
+        Kind::Aligned => Tuning {
+            merge_slack: 8 * MIB,
+            idle_return,
+            ..costly
+        },
+        // Small steps leave the rest of a small RLIMIT_MEMLOCK to the program.
+        Kind::Locked => Tuning {
+            step: (256 * KIB, 64 * MIB),
+            idle_return,
+            ..costly
+        },
+        // A device fills buffers, so the pace of the CPU says nothing about their use.
+        Kind::CudaHost | Kind::CudaWriteCombined => Tuning {
+            may_hurry: false,
+            ..costly
+        },
+        // The source rounds each request up to whichever huge page it can get.
+        Kind::Contiguous => Tuning {
+            step: (0, 0),
+            largest_reserved: GRANULE,
+            ..costly
+        },
+    }
+}
+
+// ---- Sizes
+
+/// Blocks up to this size are cut from slabs. It is also a slab's least length.
+pub const MAX_IN_SLAB: usize = 32 * KIB;
+/// Larger blocks have no class, since rounding them up would waste megabytes.
+pub const MAX_CACHED: usize = 64 * MIB;
+/// Memory is added and cut at multiples of this where it can be, so that huge pages stay whole.
+pub const GRANULE: usize = 2 * MIB;
+/// How many spans of each free list a request tries before it looks at longer ones.
+pub const SPANS_TRIED: usize = 4;
+/// Threads beyond this number share slabs.
+pub const LANES: usize = 64;
+/// The open slabs of one class that a lane keeps to itself, unless memory is short.
+pub const SLABS_KEPT_BY_LANE: usize = 8;
+/// Records kept for reuse, since `malloc` would cost more than the block that they describe.
+pub const SPARE_SPAN_RECORDS: usize = 256;
+pub const SPARE_HANDLE_RECORDS: usize = 32;
+
+/// Whether a buffer that is resized to `size` stays in a block of `block_size` that it cannot cut.
+pub fn stays_in_block(size: usize, block_size: usize) -> bool {
+    size <= block_size && block_size - size <= (block_size / 2).max(64)
+}
+
+// ---- What may be cached
+
+/// The memory that the process may use, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacity {
+    /// The least of the machine's memory, its cgroups' limits and its rlimits.
+    pub total: usize,
+    /// How much more could be made resident now.
+    pub available: usize,
+    /// Whether an rlimit counts addresses, which the program can use up in an instant.
+    pub has_address_limit: bool,
+}
+
+/// No program writes memory faster than this many bytes a nanosecond.
+const FASTEST_FILL: usize = 32;
+/// With less than this available, a program could run out before a background thread notices.
+const SAFETY_MARGIN: usize = GIB;
+/// The allowance until a pool first holds this much. It spares small programs the kernel's files.
+pub const FIRST_ALLOWANCE: usize = 8 * MIB;
+
+/// The most that a kind may cache. It is small wherever the program may need the memory soon.
+pub fn cache_allowance(capacity: Capacity) -> usize {
+    let least = capacity.total / 16;
+    match capacity.has_address_limit {
+        true => least,
+        false => least.max(capacity.available.saturating_sub(SAFETY_MARGIN)),
+    }
+}
+
+/// How long an allowance stays safe: the program cannot use up the margin sooner.
+pub fn allowance_lifetime(capacity: Capacity) -> Duration {
+    if cache_allowance(capacity) == capacity.total / 16 {
+        return Duration::from_secs(1);
+    }
+    let nanos = (capacity.available - SAFETY_MARGIN / 2) / FASTEST_FILL;
+    Duration::from_nanos(nanos as u64)
+}
+
+/// How an allowance is shared among the places where free memory waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CacheBounds {
+    pub all_threads: usize,
+    pub shelves: usize,
+    pub free_spans: usize,
+}
+
+#[inline]
+pub fn cache_bounds(allowance: usize) -> CacheBounds {
+    CacheBounds {
+        all_threads: GIB.min(allowance / 4),
+        shelves: (256 * MIB).min(allowance / 4),
+        free_spans: allowance / 2,
+    }
+}
+
+/// Making less than this resident asks the kernel only once for each so many bytes.
+pub const UNCHECKED_RESIDENT: usize = MIB;
+
+/// Whether `len` more resident bytes fit. Page tables and the program's next steps need some too.
+pub fn fits_in_memory(len: usize, capacity: Capacity) -> bool {
+    len + len / 256 + 4 * MIB <= capacity.available
+}
+
+// ---- Threads' caches
+
+/// A thread that is refused a stack this often gives up all its stacks, to share them out afresh.
+pub const REFUSALS_UNTIL_RESET: usize = 2048;
+
+/// The most blocks of one size that a thread keeps.
+pub fn stack_depth(block_size: usize) -> usize {
+    match block_size {
+        ..=KIB => 256,
+        size if size <= MAX_IN_SLAB => 128,
+        size if size <= MIB => 64,
+        _ => 16,
+    }
+}
+
+/// How many blocks move between a thread and the pool for one turn of the pool's lock.
+pub fn batch(block_size: usize) -> usize {
+    (2 * MIB / block_size).min(stack_depth(block_size) / 2)
+}
+
+/// The most blocks of one size that wait whole between threads.
+pub fn shelf_depth(block_size: usize) -> usize {
+    8 * stack_depth(block_size)
+}
+
+/// How many places a stack gains, on its way to `deepest`. It starts at 64 KiB, and doubles.
+pub fn stack_growth(block_size: usize, places: usize, deepest: usize) -> usize {
+    places.max(64 * KIB / block_size).clamp(1, deepest - places)
+}
+
+/// Whether one thread's stacks may have places for `own` bytes, and all threads' for `all`.
+/// Each thread may have a little whatever the others have, or a late one would never cache.
+pub fn stacks_fit(own: usize, all: usize, bounds: CacheBounds) -> bool {
+    own <= 256 * MIB && (all <= bounds.all_threads || own <= (4 * MIB).min(bounds.all_threads / 64))
+}
+
+// ---- Growing and shrinking
+
+/// One kind's pool, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub tuning: Tuning,
+    pub held: usize,
+    pub limit: usize,
+    /// What the program asked the pool to keep.
+    pub reserved: usize,
+    pub free_spans: usize,
+    /// Whether the program is known to write little of each buffer. Free memory is then mostly not
+    /// resident, and each new layout of it costs page faults.
+    pub is_sparse: bool,
+}
+
+/// The free blocks that are still whole, and so serve only their own class.
+#[derive(Clone, Copy, Debug)]
+pub struct WholeBlocks {
+    pub bytes: usize,
+    pub threads: usize,
+    /// The time since a request last found them over the slack.
+    pub since_crowded: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    Unneeded,
+    /// They are over the slack, but merging would cost this program more than it saves.
+    Waived,
+    Now,
+}
+
+/// Whether to merge whole blocks before the pool grows by `needed`.
+///
+/// Merging keeps the pool small, and costs a miss for each block. That is nothing beside filling
+/// the block, so it matters only to a program that does not.
+pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> Merge {
+    let slack = usage.tuning.merge_slack + 2 * MIB * whole.threads.saturating_sub(1);
+    if whole.bytes <= slack.max(usage.held / 8) {
+        return Merge::Unneeded;
+    }
+    let could_write = |since: Duration| since.as_nanos() * FASTEST_FILL as u128;
+    let is_hurried = usage.tuning.may_hurry
+        && needed <= 4 * MIB
+        && (whole.since_crowded).is_some_and(|since| could_write(since) < whole.bytes as u128);
+    if (is_hurried || usage.is_sparse) && whole.bytes <= (128 * MIB).max(usage.held / 3 * 2) {
+        Merge::Waived
+    } else {
+        Merge::Now
+    }
+}
+
+/// What small requests share when the pool grows.
+fn step(usage: Usage) -> usize {
+    let (least, most) = usage.tuning.step;
+    (usage.held / 8).clamp(least, most).min(usage.limit / 8)
+}
+
+/// How many bytes to add for a request that needs `needed`, a multiple of `page`.
+pub fn growth(usage: Usage, needed: usize, page: usize) -> usize {
+    let step = step(usage);
+    // A step that is shared by blocks of over a quarter of it could waste as much.
+    let len = if needed <= step / 4 { step } else { needed };
+    let is_rounded = step >= GRANULE && needed <= 16 * MIB;
+    len.next_multiple_of(if is_rounded { GRANULE } else { page })
+}
+
+/// [`growth`] from `base`, inside a region. It ends where a huge page does, since the next step
+/// goes on from there and nothing is wasted.
+pub fn extension(usage: Usage, base: usize, needed: usize, page: usize) -> usize {
+    let step = step(usage);
+    let len = if needed <= step / 4 { step } else { needed };
+    (base + len).next_multiple_of(if step >= GRANULE { GRANULE } else { page }) - base
+}
+
+/// How many vacant addresses a block of `len` bytes should start in. One that `is_growing` stays in
+/// place only while it has some above it.
+pub fn addresses_wanted(len: usize, is_growing: bool) -> usize {
+    if is_growing && len >= GRANULE {
+        4 * len
+    } else {
+        len
+    }
+}
+
+/// How many addresses a new region takes, when `len` of them are needed now and the process can
+/// spare `spare`. Spans merge only within a region.
+pub fn region_len(usage: Usage, len: usize, is_growing: bool, spare: usize) -> usize {
+    let wanted = match is_growing && len >= GRANULE {
+        true => len.saturating_mul(1024),
+        false => (4 * (usage.held + len)).max(64 * MIB),
+    };
+    len.max(wanted.min(spare).min(usage.limit) / GRANULE * GRANULE)
+}
+
+/// How many bytes of free spans to give back when none of them fits a request. Otherwise a program
+/// whose sizes keep rising would keep them all.
+pub fn misfits(usage: Usage) -> usize {
+    let in_use = usage.held.saturating_sub(usage.free_spans);
+    let kept = if usage.is_sparse { in_use } else { in_use / 8 };
+    unreserved(usage, usage.free_spans.saturating_sub(kept.max(32 * MIB)))
+}
+
+/// How many bytes of free spans must go back at once.
+#[inline]
+pub fn excess(usage: Usage, bounds: CacheBounds) -> usize {
+    over_limit(usage).max(unreserved(
+        usage,
+        usage.free_spans.saturating_sub(bounds.free_spans),
+    ))
+}
+
+#[inline]
+fn over_limit(usage: Usage) -> usize {
+    usage.held.saturating_sub(usage.limit).min(usage.free_spans)
+}
+
+/// As many of `bytes` as can go back without touching what the program reserved.
+#[inline]
+pub fn unreserved(usage: Usage, bytes: usize) -> usize {
+    bytes.min(usage.held.saturating_sub(usage.reserved))
+}
+
+/// A last resort ends after so many rounds, as a source may refuse for ever to take pages back.
+pub const LAST_RESORT_ROUNDS: usize = 32;
+
+/// Idle memory goes back within this many ticks: one to leave a thread's cache, one to be seen
+/// unused, and one for delays.
+pub const TICKS_TO_RETURN: u32 = 3;
+
+pub fn idle_tick(idle_return: Duration) -> Duration {
+    (idle_return / TICKS_TO_RETURN).max(Duration::from_millis(1))
+}
+
+// ---- Huge pages; see Note [Huge pages on trial]
+
+/// What gets huge pages before there is any evidence that the program fills its buffers.
+pub const FIRST_HUGE_CREDIT: usize = 40 * MIB;
+/// Memory on trial is judged in pieces of this size,
+pub const TRIAL_LEN: usize = 64 * MIB;
+/// and so many of them at a time, which takes about 0.1 ms.
+pub const TRIALS_PER_REVIEW: usize = 8;
+
+/// What may get huge pages after a dense verdict. The cost of being wrong stays a share of what
+/// the program has really filled, and a program that fills a lot meets few samples.
+pub fn huge_credit(filled: usize) -> usize {
+    FIRST_HUGE_CREDIT + filled / 2
+}
+
+/// How much of a credit is spent before the next sample. The rest gives the verdict time to arrive.
+pub const fn credit_before_sample(credit: usize) -> usize {
+    credit / 4 * 3
+}
+
+/// How much of `len` new bytes gets huge pages. The first large buffer gets them throughout, so
+/// that a program with one great array never waits for a verdict.
+pub fn huge_grant(len: usize, credit: usize, has_had_large: bool) -> usize {
+    if !has_had_large && len > FIRST_HUGE_CREDIT {
+        len
+    } else {
+        len.min(credit)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Density {
+    Dense,
+    Sparse,
+    Unknown,
+}
+
+/// Judges memory on small pages, of which `resident` bytes are in use where huge pages would have
+/// taken `if_huge`. One huge page that is partly written may just be where a fill has got to.
+pub fn density(resident: usize, if_huge: usize, huge_page: usize) -> Density {
+    if resident > 0 && resident >= if_huge / 5 * 4 {
+        Density::Dense
+    } else if if_huge > huge_page && resident < if_huge / 2 {
+        Density::Sparse
+    } else {
+        Density::Unknown
+    }
+}
+
+/// When to look at trials again, `quiet` after the last news. A fill that starts late then spends
+/// at most a sixteenth of its wait on small pages. The looking ends, so that the thread can.
+pub fn review_pause(quiet: Duration) -> Option<Duration> {
+    (quiet < Duration::from_secs(30)).then(|| (quiet / 16).max(Duration::from_millis(1)))
+}
+
+// ---- Zeroing
+
+/// From this size, asking which pages are resident costs little beside writing them.
+pub const LEAST_TO_DISCARD: usize = 512 * KIB;
+/// How many pages are asked about.
+pub const PAGES_SAMPLED: usize = 32;
+
+/// Whether to zero a used block by dropping its pages. `is_mostly_resident` asks the kernel.
+///
+/// Pages that were only read count as resident too, so a very large block is always dropped, as
+/// glibc's would be.
+pub fn zeroes_by_discarding(size: usize, is_mostly_resident: impl FnOnce() -> bool) -> bool {
+    size >= 32 * MIB || size >= LEAST_TO_DISCARD && !is_mostly_resident()
+}
+
+// ---- Threads and waits
+
+/// Tries at a spin lock: some tens of microseconds. A slower holder has been descheduled.
+pub const SPINS: usize = 1000;
+/// The shortest sleep of a thread that waits for another.
+pub const NAP: Duration = Duration::from_micros(20);
+/// How long to wait for work that makes no progress: it may be behind a stuck GPU stream.
+pub const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a background thread with no work stays. It must go in the end: a process whose `main`
+/// has called `pthread_exit` lasts as long as any thread, and no signal could reach it through ours.
+pub const LINGER: Duration = Duration::from_secs(1);
+/// How long after a background thread could not be started it is tried again.
+pub const THREAD_RETRY: Duration = Duration::from_secs(1);
+/// How often pending device events are polled when no call does it.
+pub const EVENT_POLL: Duration = Duration::from_secs(1);
+/// Stands in for `membarrier` where a filter has since forbidden it. Stores reach other cores in
+/// far less than this, and a thread that is descheduled has passed a fence.
+pub const FENCE_BY_WAITING: Duration = Duration::from_millis(10);
+/// Making pages resident is shared among at most so many more threads.
+pub const MOST_HELPERS: usize = 15;
+
+/// The next sleep of a wait that has lasted `so_far`: it ends at most an eighth late.
+pub fn next_nap(so_far: Duration) -> Duration {
+    (so_far / 8).clamp(NAP, Duration::from_millis(10))
+}
+
+/// How many more threads should make `len` bytes resident. Under 4 MiB does not repay starting one.
+pub fn populate_helpers(len: usize, cpus: usize) -> usize {
+    (len / (4 * MIB))
+        .min(cpus)
+        .saturating_sub(1)
+        .min(MOST_HELPERS)
+}
+
+// ---- What the kernel limits
+
+/// Counting the process's mappings reads a line for each, so it is done once in so many splits.
+pub const SPLITS_PER_COUNT: isize = 1024;
+
+/// How many more mappings may be split in three. Three quarters of the limit are the program's.
+pub fn splits_left(mappings: usize, max_map_count: usize) -> usize {
+    (max_map_count / 4).saturating_sub(mappings) / 2
+}
+
+/// The kernel searches an io_uring's whole table to account for each huge page, so tables stay short.
+pub const ANCHORS_PER_RING: usize = 1024;
+/// The lock limit counts the rings of a process that has just exited. A restarted program waits so
+/// long for them to go, once in `RING_WAIT_INTERVAL`.
+pub const RING_WAIT: Duration = Duration::from_millis(200);
+pub const RING_WAIT_INTERVAL: Duration = Duration::from_secs(2);
+/// How often a step that can fail by bad luck is tried: anchoring a page, or a driver's release.
+pub const ATTEMPTS: usize = 3;
+
+/// How many reserved bytes a search for `len` adjacent ones may take. The kernel hands out pages in
+/// no useful order.
+pub fn contiguous_search(len: usize) -> usize {
+    2 * len + GIB
+}
+
+// ---- Under Valgrind or AddressSanitizer
+
+/// Freed bytes that are kept from reuse, so that a stale pointer points to no new buffer.
+pub const QUARANTINE: usize = 32 * MIB;
+
+/// The unused bytes after a buffer: a whole vector of the widest SIMD. They must not cost a program
+/// a buffer, so there are none under a limit, or where they could call for a larger huge page.
+pub fn red_zone(kind: Kind, size: usize, limit: usize) -> usize {
+    let could_cost = limit != usize::MAX || kind == Kind::Contiguous && size >= MIB;
+    if could_cost { 0 } else { 64 }
+}
+
+#[cfg(test)]
+mod tests;

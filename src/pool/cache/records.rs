@@ -1,0 +1,34 @@
+//! Handles' records. Each thread keeps a few, since `malloc` would cost more than the block.
+
+use super::spare_records::Blank;
+use super::stacks::Entered;
+use crate::error::Error;
+use crate::sys::heap;
+use std::ptr::NonNull;
+
+/// An unwritten `T`. Building one first and moving it here would stall on its own stores.
+#[inline(always)]
+pub fn blank<T>() -> Result<NonNull<T>, Error> {
+    const { assert!(size_of::<T>() <= size_of::<Blank>() && align_of::<T>() <= align_of::<Blank>()) };
+    let spare = Entered::own().and_then(|cache| cache.spare_records.pop());
+    match spare {
+        Some(record) => Ok(record.cast()),
+        None => Ok(heap::place(Blank::uninit())?.cast()),
+    }
+}
+
+/// # Safety
+/// `record` came from [`blank`] and holds a `T`, and nothing uses it afterwards.
+#[inline(always)]
+pub unsafe fn reclaim<T>(record: NonNull<T>) {
+    // SAFETY: by the caller's promise. The drop may enter the cache itself, so it comes first.
+    unsafe {
+        record.drop_in_place();
+        if Entered::own()
+            .and_then(|cache| cache.spare_records.push(record.cast()))
+            .is_none()
+        {
+            heap::reclaim(record.cast::<Blank>());
+        }
+    }
+}

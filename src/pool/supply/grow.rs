@@ -1,0 +1,399 @@
+//! Getting more memory from a source.
+
+use super::Supply;
+use crate::error::{Error, Status, error};
+use crate::layout::Layout;
+use crate::policy::{self, GRANULE, Merge, WholeBlocks};
+use crate::pool::budget;
+use crate::pool::cache::{Entered, threads};
+use crate::pool::central::{Allocation, Central, InPlace, Shape, Shortfall, SpanRef, State};
+use crate::pool::map::{self, Block, Owner};
+use crate::source::Region;
+use crate::sys::memory::{self, Extent};
+use crate::sys::thread::Uncancellable;
+use crate::sys::{capacity, checker, clock, wait};
+use spin::mutex::SpinMutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub layout: Layout,
+    pub owner: Owner,
+    /// The block replaces a shorter one, so it may soon grow again.
+    pub is_growing: bool,
+}
+
+/// Why a pool could not grow.
+pub struct Refusal {
+    pub error: Error,
+    /// Freed bytes that a device has yet to let go of. With any, a later attempt may succeed.
+    pub awaited_bytes: usize,
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            awaited_bytes: 0,
+        }
+    }
+}
+
+type Locked = SpinMutexGuard<'static, Central>;
+
+impl Supply {
+    /// The shape to try first.
+    #[inline]
+    pub fn usual_shape(&self, layout: Layout) -> Shape {
+        let padded = || {
+            let red_zone = policy::red_zone(self.kind, layout.size(), self.limit());
+            Layout::new(layout.size() + red_zone, layout.align()).unwrap_or(layout)
+        };
+        Shape::usual(
+            if checker::is_active() {
+                padded()
+            } else {
+                layout
+            },
+            threads::own_lane(),
+        )
+    }
+
+    /// Tries ever harder: all that is cached is used or given back before the request fails.
+    /// With `waits`, so are the regions that are on their way back.
+    #[cold]
+    pub fn allocate(&self, request: Request, waits: bool) -> Result<Allocation, Refusal> {
+        let _uncancellable = Uncancellable::new();
+        let (layout, kind) = (request.layout, self.kind);
+        let (usual, least) = (
+            self.usual_shape(layout),
+            Shape::least(layout, threads::own_lane()),
+        );
+        if self.has_untold_loss.swap(false, Relaxed) {
+            let cause = self.source().loss();
+            Err(error!(
+                MemoryLost,
+                "{kind} memory from before the fork was lost: {cause}"
+            ))?;
+        } else if least.len > self.limit() {
+            Err(self.limit_reached(layout.size()))?;
+        }
+        let mut result = self.carve_or_grow(usual, request);
+        if result.as_ref().is_err_and(Error::is_shortage) {
+            threads::drain_all(kind, || {});
+            result = self.carve_or_grow(usual, request);
+        }
+        let is_own_limit = match result {
+            Err(error) if error.is_shortage() => error.status() == Status::LimitReached,
+            result => return Ok(result?),
+        };
+        let give_back_all = |supply: &Supply| {
+            supply.give_back_all();
+            waits && supply.await_releases()
+        };
+        // The OS's limits count other kinds' cached memory too.
+        for other in super::all().filter(|other| !is_own_limit && other.kind != kind) {
+            give_back_all(other);
+        }
+        let waits = give_back_all(self);
+        // Counted before the attempt, since a block may come back just too late for it.
+        let awaited_bytes = self.awaited_bytes();
+        (self.allocate_before_others(least, request, waits)).map_err(|error| Refusal {
+            awaited_bytes: if error.is_shortage() {
+                awaited_bytes
+            } else {
+                0
+            },
+            error,
+        })
+    }
+
+    fn carve_or_grow(&self, shape: Shape, request: Request) -> Result<Allocation, Error> {
+        let carve =
+            |central: &mut Central| central.allocate(shape, request.layout.size(), request.owner);
+        let mut last_crowded = self.source_calls.lock();
+        let cache = Entered::own();
+        let in_cache = cache
+            .as_ref()
+            .map_or(0, |cache| cache.cached_bytes(self.kind));
+        let (now, mut central) = (clock::now(), self.central());
+        if let Some(allocation) = carve(&mut central)? {
+            return Ok(allocation);
+        }
+        let whole = WholeBlocks {
+            bytes: in_cache + central.shelved_bytes(),
+            threads: threads::count(),
+            since_crowded: last_crowded.map(|then| now - then),
+        };
+        let merge = policy::merge_before_growing(
+            self.usage(central.spans.cached.bytes()),
+            whole,
+            shape.len,
+        );
+        if merge != Merge::Unneeded {
+            *last_crowded = Some(now);
+        }
+        if let (Merge::Now, Some(cache)) = (merge, &cache) {
+            cache.drain(self.kind, &mut central);
+        }
+        drop(cache);
+        if merge == Merge::Now {
+            central.clear_shelves();
+        }
+        loop {
+            if let Some(allocation) = carve(&mut central)? {
+                return Ok(allocation);
+            }
+            if !central.take_over_slab(shape) {
+                let usage = self.usage(central.spans.cached.bytes());
+                drop(central);
+                self.shrink_unasked(policy::misfits(usage));
+                central = self.add_memory(shape, request)?;
+            }
+        }
+    }
+
+    /// The last resort. No other thread can grow the pool meanwhile, or it could take each byte
+    /// that this gives back, and cache it, before this asks for it.
+    fn allocate_before_others(
+        &self,
+        shape: Shape,
+        request: Request,
+        mut waits: bool,
+    ) -> Result<Allocation, Error> {
+        let carve =
+            |central: &mut Central| central.allocate(shape, request.layout.size(), request.owner);
+        let _source_calls = self.source_calls.lock();
+        let mut rounds_left = policy::LAST_RESORT_ROUNDS;
+        loop {
+            let (mut allocation, mut has_spare) = (Ok(None), false);
+            threads::drain_all(self.kind, || {
+                let mut central = self.central();
+                central.shorten_quarantine(0);
+                central.clear_shelves();
+                allocation = carve(&mut central);
+                has_spare = self.has_spare(&central);
+            });
+            if let Some(allocation) = allocation? {
+                return Ok(allocation);
+            }
+            self.shrink(usize::MAX);
+            waits = waits && wait::while_progressing(|| self.unreleased_bytes());
+            rounds_left -= 1;
+            let grown = || carve(&mut *self.add_memory(shape, request)?);
+            match std::iter::repeat_with(grown).find_map(Result::transpose) {
+                // Others may have taken what was spare before it could go back.
+                Some(Err(error)) if error.is_shortage() && has_spare && rounds_left > 0 => {}
+                result => return result.expect("the search ends only with a result"),
+            }
+        }
+    }
+
+    /// Lengthens a block into the vacant addresses above it, and returns whether that worked.
+    pub fn grow_in_place(
+        &self,
+        block: Block,
+        shape: Shape,
+        request: Request,
+    ) -> Result<bool, Error> {
+        let _uncancellable = Uncancellable::new();
+        let _source_calls = self.source_calls.lock();
+        let mut central = self.central();
+        loop {
+            let Shortfall { vacant, len } =
+                match central.resize(block, shape, request.layout.size(), request.owner)? {
+                    InPlace::Short(shortfall) => shortfall,
+                    outcome => return Ok(matches!(outcome, InPlace::Done)),
+                };
+            let needed = len.next_multiple_of(memory::page_size());
+            if needed > self.headroom() {
+                return Ok(false);
+            }
+            let part = self.step_from(vacant.extent(), needed, usize::MAX);
+            let span = central.spans.take(vacant, part)?;
+            drop(central);
+            central = self.restore(span)?;
+        }
+    }
+
+    /// Adds what `shape` needs to the free spans, and returns them still locked. It asks for a step
+    /// worth sharing, and for less each time that is refused. The caller has `source_calls`.
+    pub(super) fn add_memory(&self, shape: Shape, request: Request) -> Result<Locked, Error> {
+        let (page, size) = (memory::page_size(), request.layout.size());
+        let (needed, headroom) = (shape.len.next_multiple_of(page), self.headroom());
+        if needed > headroom {
+            return Err(match shape.len <= headroom {
+                true => self.region_over_limit(needed, size),
+                false => self.limit_reached(size),
+            });
+        }
+        let mut most = policy::growth(self.usage(0), needed, page).min(headroom / page * page);
+        loop {
+            let added = match self.source().traits().vacates {
+                true => self
+                    .take_vacant(shape, most, request.is_growing)
+                    .and_then(|span| self.restore(span)),
+                false => self.add_whole_region(most, shape.align, size),
+            };
+            match added {
+                Err(error) if most > needed && error.is_shortage() => {
+                    most = (most / 2 / page * page).max(needed)
+                }
+                added => return added,
+            }
+        }
+    }
+
+    fn headroom(&self) -> usize {
+        self.limit().saturating_sub(self.held())
+    }
+
+    /// The start of `vacant` that a step of growth takes: at least `needed`, and at most `most`.
+    fn step_from(&self, vacant: Extent, needed: usize, most: usize) -> Extent {
+        let page = memory::page_size();
+        let len = policy::extension(self.usage(0), vacant.base, needed, page);
+        let len = len
+            .min(most)
+            .min(self.headroom() / page * page)
+            .min(vacant.len);
+        Extent { len, ..vacant }
+    }
+
+    /// Takes vacant addresses for `shape`, in a new region if none has enough.
+    fn take_vacant(&self, shape: Shape, most: usize, is_growing: bool) -> Result<SpanRef, Error> {
+        let page = memory::page_size();
+        let (needed, align) = (shape.len.next_multiple_of(page), shape.align.max(page));
+        // A step may run on to the end of its huge page, unless the source has refused as much.
+        let is_refused = most < policy::growth(self.usage(0), needed, page);
+        let most = if is_refused { most } else { usize::MAX };
+        let mut central = self.central();
+        let wanted = policy::addresses_wanted(needed, is_growing);
+        if let Some(vacant) = central.spans.vacant.find(wanted, align, shape.patience) {
+            let from = Extent::between(
+                vacant.base.get().next_multiple_of(align),
+                vacant.extent().end(),
+            );
+            // A free span just below serves as the block's start.
+            let below = vacant
+                .below
+                .get()
+                .filter(|below| below.state.get() == State::Cached);
+            let there = below.map_or(0, |below| {
+                from.base
+                    .saturating_sub(below.start_for(shape.len, shape.align))
+            });
+            let there = if from.base == vacant.base.get() {
+                there
+            } else {
+                0
+            };
+            let missing = shape
+                .len
+                .saturating_sub(there)
+                .max(1)
+                .next_multiple_of(page);
+            let part = self.step_from(from, missing, most);
+            return central.spans.take(vacant, part);
+        }
+        drop(central);
+        let len = self
+            .step_from(Extent::between(0, usize::MAX), needed, most)
+            .len;
+        let roomy = policy::region_len(self.usage(0), len, is_growing, capacity::spare_addresses());
+        let region = match self.acquire(roomy, align) {
+            Err(_) if roomy > len => self.acquire(len, align),
+            region => region,
+        }?;
+        let span = self.central().spans.add_region(region, 0, len);
+        span.inspect_err(|_| self.give_back(region))
+    }
+
+    /// Brings a span that was vacant into use, and returns the free spans still locked.
+    fn restore(&self, span: SpanRef) -> Result<Locked, Error> {
+        let part = span.extent();
+        if let Err(error) = map::cover(part).and_then(|()| self.source().restore(part)) {
+            self.central().spans.put(span, State::Vacant);
+            self.release_emptied();
+            return Err(error);
+        }
+        self.note_added(part);
+        let mut central = self.central();
+        span.region().held.update(|held| held + part.len);
+        central.spans.put(span, State::Cached);
+        Ok(central)
+    }
+
+    fn add_whole_region(&self, len: usize, align: usize, size: usize) -> Result<Locked, Error> {
+        let region = self.acquire(len, align)?;
+        let len = region.extent.len;
+        let span = match len <= self.headroom() {
+            true => map::cover(region.extent)
+                .and_then(|()| self.central().spans.add_region(region, len, len)),
+            false => Err(self.region_over_limit(len, size)),
+        };
+        let span = span.inspect_err(|_| self.give_back(region))?;
+        self.note_added(region.extent);
+        let mut central = self.central();
+        central.spans.put(span, State::Cached);
+        Ok(central)
+    }
+
+    fn note_added(&self, pages: Extent) {
+        checker::pages_added(pages);
+        let held = self.held.fetch_add(pages.len, Relaxed) + pages.len;
+        self.peak_held.fetch_max(held, Relaxed);
+        if held > GRANULE {
+            budget::renew();
+        }
+    }
+
+    /// A revoked region's addresses can come back from the OS while its blocks are still live.
+    /// Using them would let a free of the old block free a new one, so they are set aside.
+    fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
+        let mut set_aside = Vec::new();
+        let result = loop {
+            if let Err(error) = set_aside.try_reserve(1) {
+                break Err(error.into());
+            }
+            match self.source().acquire(len, align) {
+                Ok(region) if super::all().any(|supply| supply.still_lists(region.extent)) => {
+                    set_aside.push(region)
+                }
+                result => break result,
+            }
+        };
+        for region in set_aside {
+            // SAFETY: the region is this source's, and none of it is handed out.
+            unsafe { self.source().release(region) };
+        }
+        result.inspect(|region| checker::region_added(region.extent))
+    }
+
+    fn still_lists(&self, extent: Extent) -> bool {
+        let is_revoked = |region: Region| region.revocable && region.extent.overlaps(extent);
+        // Sources that vacate use plain mappings of our own.
+        !self.source().traits().vacates
+            && self
+                .central()
+                .spans
+                .regions()
+                .any(|record| is_revoked(record.region.get()))
+    }
+
+    fn region_over_limit(&self, len: usize, size: usize) -> Error {
+        let (kind, reached) = (self.kind, self.limit_reached(size));
+        error!(
+            LimitReached,
+            "{kind} memory grows by {len} bytes at a time here: {reached}"
+        )
+    }
+
+    fn limit_reached(&self, size: usize) -> Error {
+        let (kind, limit, held) = (self.kind, self.limit(), self.held());
+        error!(
+            LimitReached,
+            "cannot allocate {size} bytes of {kind} memory: the limit is {limit} bytes and {held} are held; \
+             free buffers, or raise the limit with pinfold_set_limit (setLimit)"
+        )
+    }
+}

@@ -1,0 +1,178 @@
+//! Giving memory back to a source.
+
+use super::Supply;
+use crate::policy::{self, GRANULE};
+use crate::pool::budget;
+use crate::pool::cache::threads;
+use crate::pool::central::{Central, SpanRef, State};
+use crate::source::{Region, Vacated};
+use crate::sys::memory::Extent;
+use crate::sys::thread::Uncancellable;
+use crate::sys::worker::Worker;
+use crate::sys::{checker, memory, wait};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Releases that can wait for a device have a thread to themselves.
+pub static RELEASER: Worker = Worker::new(c"pinfold-release", || {
+    let waiting = super::all().filter(|supply| supply.source().traits().release_waits);
+    waiting.for_each(Supply::release_emptied);
+    None
+});
+
+impl Supply {
+    /// Gives back all that no buffer uses, from every thread's cache.
+    pub fn give_back_all(&self) {
+        if self.central().spans.regions().next().is_some() {
+            threads::drain_all(self.kind, || self.central().shorten_quarantine(0));
+            let _source_calls = self.source_calls.lock();
+            let free_spans = self.central().spans.cached.bytes();
+            self.shrink(free_spans);
+        }
+    }
+
+    /// Waits for the regions that are on their way back, and returns false if a device holds one up.
+    pub fn await_releases(&self) -> bool {
+        wait::while_progressing(|| self.unreleased_bytes())
+    }
+
+    /// Whether so many bytes of free spans may be more than the pool should keep.
+    #[inline]
+    pub fn may_have_excess(&self, free_spans: usize) -> bool {
+        free_spans > budget::bounds().free_spans || self.held() > self.limit()
+    }
+
+    /// Gives back the excess on a thread that has just freed memory, as the program may need it in
+    /// the next instant. Returns false if that is left to a thread that may wait.
+    #[cold]
+    pub fn shed_excess_now(&self) -> bool {
+        let free_spans = self.central().spans.cached.bytes();
+        policy::excess(self.usage(free_spans), budget::bounds()) == 0
+            || !self.source().traits().release_waits && self.shed(false)
+    }
+
+    /// Gives back the excess and, on an idle tick, what has not been needed since the last.
+    /// Returns false if the pool is growing or being trimmed.
+    pub fn shed(&self, is_tick: bool) -> bool {
+        let _uncancellable = Uncancellable::new();
+        let Some(_source_calls) = self.source_calls.try_lock() else {
+            return false;
+        };
+        let central = self.central();
+        let usage = self.usage(central.spans.cached.bytes());
+        let idle = if is_tick {
+            central.spans.least_cached
+        } else {
+            0
+        };
+        drop(central);
+        self.shrink_unasked(
+            policy::unreserved(usage, idle).max(policy::excess(usage, budget::bounds())),
+        );
+        if is_tick {
+            let spans = &mut self.central().spans;
+            spans.least_cached = spans.cached.bytes();
+        }
+        true
+    }
+
+    /// [`Supply::shrink`] on the pool's own judgement, which some sources allow only above the limit.
+    pub(super) fn shrink_unasked(&self, bytes: usize) {
+        let is_allowed = self.source().returns_unasked() || self.held() > self.limit();
+        self.shrink(if is_allowed { bytes } else { 0 });
+    }
+
+    pub(super) fn has_spare(&self, central: &Central) -> bool {
+        self.next_spare(central, usize::MAX).is_some()
+    }
+
+    /// A cached span, and the part of it, of about `bytes` at most, that the source can take back.
+    fn next_spare(&self, central: &Central, bytes: usize) -> Option<(SpanRef, Extent)> {
+        let (vacates, page) = (self.source().traits().vacates, memory::page_size());
+        central.spans.cached.longest_first(page).find_map(|span| {
+            let mut part = span.extent();
+            if vacates {
+                // The top end, because blocks are carved from the bottom.
+                let len = part.len.min(bytes.min(part.len).next_multiple_of(page));
+                let base = part.end() - len;
+                // A cut through a huge page would leave small pages under memory that is in use.
+                let is_cut = len < part.len && self.held() <= self.limit();
+                part = Extent { base, len }.shrunk_to(if is_cut { GRANULE } else { page });
+            }
+            let is_spare = vacates || span.is_whole_region() && part.len <= bytes;
+            (is_spare && part.len > 0).then_some((span, part))
+        })
+    }
+
+    /// Gives back about `bytes` of cached spans, the longest first. The caller has `source_calls`.
+    pub(super) fn shrink(&self, mut bytes: usize) {
+        let source = self.source();
+        while bytes > 0 {
+            let mut central = self.central();
+            let Some((free, part)) = self.next_spare(&central, bytes) else {
+                break;
+            };
+            let Ok(span) = central.spans.take(free, part) else {
+                break;
+            };
+            bytes = bytes.saturating_sub(part.len);
+            // The last pages of a region go with the region.
+            if part.len < span.region().held.get() {
+                let region = span.region().region.get();
+                drop(central);
+                // SAFETY: the span is taken, so nothing else can be given its pages.
+                let vacated = unsafe { source.vacate(&region, part) };
+                central = self.central();
+                if vacated == Vacated::No {
+                    central.spans.put(span, State::Cached);
+                    break;
+                }
+                span.zeroed.set(vacated == Vacated::Zeroed);
+                span.region().held.update(|held| held - part.len);
+                self.held.fetch_sub(part.len, Relaxed);
+            }
+            central.spans.put(span, State::Vacant);
+        }
+        if self.central().spans.emptied().next().is_some()
+            && (!source.traits().release_waits || RELEASER.wake().is_err())
+        {
+            self.release_emptied();
+        }
+    }
+
+    pub(super) fn release_emptied(&self) {
+        loop {
+            let mut central = self.central();
+            let Some((region, held)) = central.spans.pop_emptied() else {
+                return;
+            };
+            self.releasing.fetch_add(held, Relaxed);
+            drop(central);
+            self.give_back(region);
+            let _central = self.central();
+            self.held.fetch_sub(held, Relaxed);
+            self.releasing.fetch_sub(held, Relaxed);
+        }
+    }
+
+    /// Releases a region that is in no list.
+    pub(super) fn give_back(&self, region: Region) {
+        checker::region_removed(region.extent);
+        // SAFETY: the region is this source's, and none of it is handed out.
+        unsafe { self.source().release(region) };
+    }
+
+    pub(super) fn unreleased_bytes(&self) -> usize {
+        let central = self.central();
+        let waiting: usize = central
+            .spans
+            .emptied()
+            .map(|record| record.held.get())
+            .sum();
+        waiting + self.releasing.load(Relaxed)
+    }
+
+    /// Bytes that the program has freed and a device has yet to let go of.
+    pub(super) fn awaited_bytes(&self) -> usize {
+        self.unreleased_bytes() + self.central().freed_in_flight()
+    }
+}
