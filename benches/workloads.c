@@ -2,8 +2,8 @@
  *
  * usage: workloads [SEED [COUNT [ROUNDS [FIRST]]]]
  * Each run is a fresh process, so its time includes the first page faults and its peak RSS is its
- * own. The allocators take turns, and a figure is the median of the rounds. The last row doubles one
- * buffer to 1 GiB with realloc, and fills it as it grows. */
+ * own. The allocators take turns, a time is the best of the rounds, and a peak their median. The last
+ * row doubles one buffer to 1 GiB with realloc, and fills it as it grows. */
 #define _GNU_SOURCE
 #include "peers.h"
 #include <math.h>
@@ -152,11 +152,22 @@ static int serve(size_t allocator) {
 /* The fastest peer's time over ours, and our peak over 1.25 times their median plus 64 MB. */
 struct verdict { double speed, memory, speed_ups[COUNT(allocators)]; };
 
+/* A virtual machine's host may take back free memory, and touching that again is up to forty times
+ * as slow. So each run starts on memory that has just been in use. */
+static void warm_free_memory(size_t bytes) {
+  char *all = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (all == MAP_FAILED) abort();
+  madvise(all, bytes, MADV_HUGEPAGE);
+  for (size_t at = 0; at < bytes; at += 4096) all[at] = 1;
+  munmap(all, bytes);
+}
+
 static struct verdict compare(struct workload workload, size_t rounds) {
   double times[COUNT(allocators)][MOST_ROUNDS], peaks[COUNT(allocators)][MOST_ROUNDS], peak[COUNT(allocators)];
   for (size_t round = 0; round < rounds; round++)
     for (size_t i = 0; i < COUNT(allocators); i++) {
       struct result result;
+      warm_free_memory(256 * MIB + workload.live_bytes * (workload.writes == ONE_LINE ? 0.25 : 1.75));
       int child = start_child(i);
       ask(i, child, &workload, sizeof workload, &result, sizeof result);
       close(child), wait(NULL);
@@ -164,8 +175,9 @@ static struct verdict compare(struct workload workload, size_t rounds) {
     }
   struct verdict verdict = {.speed = INFINITY};
   for (size_t i = 0; i < COUNT(allocators); i++) {
-    printf(" %6.0f/%-5.0f", median(times[i], rounds), peak[i] = median(peaks[i], rounds));
-    verdict.speed_ups[i] = median(times[i], rounds) / median(times[0], rounds);
+    qsort(times[i], rounds, sizeof(double), ascending);
+    printf(" %6.0f/%-5.0f", times[i][0], peak[i] = median(peaks[i], rounds));
+    verdict.speed_ups[i] = times[i][0] / times[0][0];
     if (i > 0) verdict.speed = fmin(verdict.speed, verdict.speed_ups[i]);
   }
   verdict.memory = peak[0] / (1.25 * median(peak + 1, COUNT(allocators) - 1) + 64);
@@ -203,7 +215,7 @@ int main(int argc, char **argv) {
     slow += verdict.speed < 0.8, fat += verdict.memory > 1;
   }
   double doubling = 0;
-  if (first == 0) printf("%-50s", "doubling to 1 GiB"), doubling = compare((struct workload){.is_doubling = true}, rounds).speed;
+  if (first == 0) printf("%-50s", "doubling to 1 GiB"), doubling = compare((struct workload){.is_doubling = true, .writes = ALL, .live_bytes = 1024 * MIB}, rounds).speed;
   printf("%zu of %zu under 0.8 of the fastest peer, the worst at %.2f; %zu over the memory bound, the worst at %.2f\n", slow, count, slowest, fat, fattest);
   for (size_t i = 1; i < COUNT(allocators); i++) printf("speed-up | C, generated workloads | %s | %.2f\n", allocators[i].name, exp(logs[i] / count));
   if (first == 0) printf("speed-up | C, doubling to 1 GiB | best realloc | %.2f\n", doubling);

@@ -131,8 +131,8 @@ pub unsafe extern "C" fn pinfold_buffer_page_lock(
 }
 
 /// Releases a handle from pinfold_buffer_page_lock, and waits until the memory is unlocked: for the
-/// streams that it is marked on, and for other counts and slices to be released. On failure the
-/// handle is still the caller's.
+/// streams that it is marked on, for other counts and slices to be released, and for its deleter.
+/// On failure the handle is still the caller's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_buffer_page_unlock(
     buffer: *mut pinfold_buffer,

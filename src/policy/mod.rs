@@ -309,6 +309,12 @@ pub fn unreserved(usage: Usage, bytes: usize) -> usize {
     bytes.min(usage.held.saturating_sub(usage.reserved))
 }
 
+/// Whether a free region that holds `held` bytes goes back whole, when `bytes` should go back.
+/// Only then do its addresses go too, which an rlimit counts.
+pub fn releases_region(usage: Usage, held: usize, bytes: usize) -> bool {
+    bytes >= held || bytes >= held / 2 && unreserved(usage, held) == held
+}
+
 /// A last resort ends after so many rounds, as a source may refuse for ever to take pages back.
 pub const LAST_RESORT_ROUNDS: usize = 32;
 
@@ -340,14 +346,10 @@ pub const fn credit_before_sample(credit: usize) -> usize {
     credit / 4 * 3
 }
 
-/// How much of `len` new bytes gets huge pages. The first large buffer gets them throughout, so
-/// that a program with one great array never waits for a verdict.
-pub fn huge_grant(len: usize, credit: usize, has_had_large: bool) -> usize {
-    if !has_had_large && len > FIRST_HUGE_CREDIT {
-        len
-    } else {
-        len.min(credit)
-    }
+/// The first large block gets huge pages throughout, so that a program with one great array never
+/// waits for a verdict.
+pub fn is_large(block_len: usize) -> bool {
+    block_len > FIRST_HUGE_CREDIT
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -357,10 +359,11 @@ pub enum Density {
     Unknown,
 }
 
-/// Judges memory on small pages, of which `resident` bytes are in use where huge pages would have
-/// taken `if_huge`. One huge page that is partly written may just be where a fill has got to.
-pub fn density(resident: usize, if_huge: usize, huge_page: usize) -> Density {
-    if resident > 0 && resident >= if_huge / 5 * 4 {
+/// Judges `len` bytes on small pages, of which `resident` are in use where huge pages would have
+/// taken `if_huge`. A few full huge pages may be just the start of a long buffer, and one that is
+/// partly written may be where a fill has got to.
+pub fn density(len: usize, resident: usize, if_huge: usize, huge_page: usize) -> Density {
+    if resident >= if_huge.max(len.min(10 * MIB)) / 5 * 4 {
         Density::Dense
     } else if if_huge > huge_page && resident < if_huge / 2 {
         Density::Sparse

@@ -40,3 +40,73 @@ impl Drop for Claim {
         Pool::of(self.kind).update(|central| central.release_claim(self.block, self.purpose));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Layout;
+    use crate::pool::map::Owner;
+    use crate::pool::{Request, free};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+    /// No other unit test uses it, so its counters are exact.
+    const KIND: Kind = Kind::Locked;
+
+    fn allocate(size: usize) -> usize {
+        let (layout, owner) = (Layout::new(size, 16).unwrap(), Owner::Library);
+        let request = Request {
+            layout,
+            owner,
+            is_growing: false,
+        };
+        let grow = || Pool::of(KIND).allocate_growing(request, true).ok();
+        let held = Pool::of(KIND).allocate_held(layout, owner).unwrap();
+        held.or_else(grow).unwrap().address
+    }
+
+    fn assert_nothing_held() {
+        Pool::of(KIND).trim().unwrap();
+        let stats = Pool::of(KIND).stats();
+        assert_eq!((stats.live_bytes, stats.held_bytes), (0, 0));
+    }
+
+    /// The free has read the tag before the claim changes it, and writes it afterwards.
+    fn a_late_claim_outlasts_a_trim(size: usize) {
+        let address = allocate(size);
+        let (claim, _) = Claim::new(address, Purpose::Use).unwrap().unwrap();
+        claim.block.slot().set_claimed(false);
+        free(address, Owner::Library);
+        Pool::of(KIND).trim().unwrap();
+        assert!(Pool::of(KIND).stats().held_bytes >= size);
+        drop(claim);
+        assert_nothing_held();
+    }
+
+    fn claims_race_with_frees(size: usize) {
+        let (latest, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    drop(Claim::new(latest.load(Relaxed), Purpose::Use));
+                }
+            });
+            for step in 0..50_000 {
+                latest.store(allocate(size), Relaxed);
+                free(latest.load(Relaxed), Owner::Library);
+                if step % 1000 == 0 {
+                    Pool::of(KIND).trim().unwrap();
+                }
+            }
+            is_over.store(true, Relaxed);
+        });
+        assert_nothing_held();
+    }
+
+    #[test]
+    fn a_claim_may_come_at_the_instant_of_a_free() {
+        for size in [100, 40_000] {
+            a_late_claim_outlasts_a_trim(size);
+            claims_race_with_frees(size);
+        }
+    }
+}

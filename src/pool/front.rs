@@ -95,6 +95,7 @@ impl Pool {
         if source::of(self.0).has_chores() {
             idle::wake(self.0);
         }
+        idle::notice_activity(self.0);
     }
 
     /// Returns whether the free was valid.

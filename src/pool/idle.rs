@@ -103,7 +103,7 @@ impl Timer {
         let is_running = self.last_tick.is_some() || is_active.load(Relaxed);
         let Some(tick) = tick_of(kind).filter(|_| is_running) else {
             *self = Self::STOPPED;
-            supply.shed(false);
+            supply.try_shed(false);
             return None;
         };
         let is_tick = now - *self.last_tick.get_or_insert(now) >= tick;
@@ -118,7 +118,9 @@ impl Timer {
         if supply.held() > 0 && (is_tick || cache::are_over_budget()) {
             threads::drain_all(kind, || {});
         }
-        supply.shed(is_tick);
+        if !supply.try_shed(is_tick) {
+            self.quiet_ticks = 0;
+        }
         // While the flag is set, nothing would wake the thread again.
         if !is_active.load(Relaxed)
             && (self.quiet_ticks >= policy::TICKS_TO_RETURN || supply.held() == 0)

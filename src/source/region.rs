@@ -85,8 +85,8 @@ pub trait Source: Sync {
         Vacated::No
     }
 
-    /// Makes vacant pages keep the kind's promise.
-    fn restore(&self, _part: Extent) -> Result<(), Error> {
+    /// Makes vacant pages keep the kind's promise, for the sake of a block of this length.
+    fn restore(&self, _part: Extent, _block_len: usize) -> Result<(), Error> {
         Ok(())
     }
 

@@ -105,6 +105,8 @@ pub unsafe fn spawn(
         libc::pthread_attr_init(ordinary);
         libc::pthread_attr_setinheritsched(ordinary, libc::PTHREAD_EXPLICIT_SCHED);
         libc::pthread_attr_setschedpolicy(ordinary, libc::SCHED_OTHER);
+        // Left unset, it would be the caller's. All zero is the priority that this policy has.
+        libc::pthread_attr_setschedparam(ordinary, &std::mem::zeroed());
         if let Some(StartUp { cpus, .. }) = START_UP.get() {
             libc::pthread_attr_setaffinity_np(ordinary, size_of_val(cpus), cpus);
         }

@@ -55,17 +55,28 @@ static inline void check_balanced(pinfold_kind kind) {
   CHECK(stats_of(kind).held_bytes == 0);
 }
 
-/* A figure in bytes from /proc/self/status, such as "VmRSS:". */
-static inline size_t process_bytes(const char *label) {
+/* A figure in bytes from a file that has it in KiB. */
+static inline size_t bytes_in(const char *path, const char *label) {
   char line[256];
   size_t kib = SIZE_MAX;
-  FILE *status = fopen("/proc/self/status", "r");
-  CHECK(status);
-  while (fgets(line, sizeof line, status))
+  FILE *file = fopen(path, "r");
+  CHECK(file);
+  while (fgets(line, sizeof line, file))
     if (strncmp(line, label, strlen(label)) == 0) kib = strtoul(line + strlen(label), NULL, 10);
-  fclose(status);
+  fclose(file);
   CHECK(kib != SIZE_MAX);
   return kib * KIB;
+}
+
+/* A figure such as "VmRSS:". */
+static inline size_t process_bytes(const char *label) { return bytes_in("/proc/self/status", label); }
+
+static inline size_t huge_page_bytes(void) { return bytes_in("/proc/self/smaps_rollup", "AnonHugePages:"); }
+
+static inline bool has_huge_pages(void) {
+  pinfold_machine machine;
+  CHECK(pinfold_get_machine(&machine, NULL) == PINFOLD_OK);
+  return machine.transparent_huge_page_size == 2 * MIB && strcmp(machine.transparent_huge_page_mode, "never") != 0;
 }
 
 #endif

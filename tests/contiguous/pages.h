@@ -153,8 +153,9 @@ static inline size_t registered_bytes(void) {
     char path[64], line[128];
     snprintf(path, sizeof path, "/proc/self/fdinfo/%d", file);
     FILE *info = fopen(path, "r");
+    /* Linux 6.1 shows an empty slot as one byte. */
     while (info && fgets(line, sizeof line, info))
-      if (sscanf(line, " %*u: 0x%*x/%zu", &size) == 1) total += size;
+      if (sscanf(line, " %*u: 0x%*x/%zu", &size) == 1 && size > 1) total += size;
     if (info) fclose(info);
   }
   return total;
@@ -164,7 +165,9 @@ static inline void check_nothing_held(void) {
   check_balanced(PINFOLD_CONTIGUOUS);
   /* Older kernels let go of the pages a moment later. */
   for (int tries = 0; tries < 300 && process_bytes("VmPin:") > 0; tries++) usleep(10000);
-  CHECK(registered_bytes() == 0 && process_bytes("VmPin:") == 0 && process_bytes("HugetlbPages:") == 0);
+  CHECK(registered_bytes() == 0);
+  CHECK(process_bytes("VmPin:") == 0);
+  CHECK(process_bytes("HugetlbPages:") == 0);
 }
 
 #endif

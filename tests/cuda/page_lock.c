@@ -93,6 +93,16 @@ static void addresses_that_were_unmapped_too_soon_can_be_ours(void) {
   }
 }
 
+static void delete_in_three_seconds(void *context, void *data) {
+  sleep(3);
+  check_unlocked(context, data);
+}
+
+static void unlocking_waits_for_a_slow_deleter(void) {
+  OK(pinfold_buffer_page_unlock(page_lock(map_at(NULL), SIZE, delete_in_three_seconds), &error));
+  CHECK(deletions == 1);
+}
+
 static void a_block_of_ours_stays_while_it_is_locked(void) {
   char *data = must_alloc(PINFOLD_ALIGNED, 1000, 64);
   pinfold_buffer *buffer = page_lock(data, 1000, NULL);
@@ -120,4 +130,4 @@ static void bad_ranges_are_refused(void) {
 
 MAIN(CASE(a_handle_owns_the_registration), CASE(unlocking_waits_for_the_stream), CASE(a_range_can_be_locked_again_at_once),
      CASE(addresses_that_were_unmapped_too_soon_can_be_ours), CASE(a_block_of_ours_stays_while_it_is_locked),
-     CASE(bad_ranges_are_refused))
+     CASE(unlocking_waits_for_a_slow_deleter), CASE(bad_ranges_are_refused))

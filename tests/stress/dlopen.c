@@ -1,5 +1,5 @@
-/* Opens and closes the library, and a plugin with the static one inside, while threads that
- * have used it live on. */
+/* Opens and closes the library, and a plugin with the static one and much thread-local
+ * storage inside, while threads that have used it live on. */
 #include "stress.h"
 #include <dlfcn.h>
 
@@ -48,7 +48,7 @@ static void open_and_close_often(void) {
     pthread_barrier_wait(&meeting);
     pthread_join(thread, NULL);
   }
-  /* The fork handlers and the housekeeper's next tick run while the library is closed. */
+  /* The fork handlers and the idle thread's next tick run while the library is closed. */
   IN_CHILD({});
   usleep(1100000);
 

@@ -15,6 +15,7 @@
 static struct {
   atomic_long calls, first, last;
   const char *_Atomic first_name;
+  void (*instead)(void); /* if set, they call this and then succeed */
   uintptr_t code_start, code_end;
 } failing;
 
@@ -40,13 +41,13 @@ static bool fails(void *caller, const char *name, int code) {
   if ((uintptr_t)caller < failing.code_start || (uintptr_t)caller >= failing.code_end) return false;
   long call = ++failing.calls;
   if (call < failing.first || call > failing.last) return false;
+  if (failing.instead) return failing.instead(), false;
   if (call == failing.first) failing.first_name = name;
   errno = code;
   return true;
 }
 
 #define FAILS(code) fails(__builtin_return_address(0), __func__, code)
-#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 #define STAND_IN(type, name, parameters, code, refusal, call) \
   type name parameters { return FAILS(code) ? refusal : call; }
 
@@ -79,11 +80,7 @@ STAND_IN(ssize_t, pread64, (int file, void *to, size_t size, off64_t at), EIO, -
 
 /* membarrier and io_uring. A futex call cannot fail for want of anything. */
 long syscall(long number, ...) {
-  va_list list;
-  long a[6];
-  va_start(list, number);
-  for (size_t i = 0; i < COUNT(a); i++) a[i] = va_arg(list, long);
-  va_end(list);
+  SYSCALL_ARGUMENTS(a, number);
   if (number != SYS_futex && FAILS(EPERM)) return -1;
   return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

@@ -125,6 +125,25 @@ static void background_threads_take_no_signals(void) {
   CHECK(sigwait(&set, &taken) == 0 && taken == SIGTERM);
 }
 
+static atomic_bool may_return;
+
+static void delete_slowly(void *deleted, void *data) {
+  while (!may_return) usleep(1000);
+  note_deletion(deleted, data);
+}
+
+static void a_trim_that_gives_up_says_so(void) {
+  static atomic_bool deleted;
+  pinfold_error error;
+  fill_caches(NULL);
+  pinfold_buffer_release(pinfold_buffer_wrap(&deleted, 1, delete_slowly, &deleted, NULL));
+  pinfold_trim(PINFOLD_ALIGNED, &error);
+  CHECK_ERROR(error, PINFOLD_TIMED_OUT, "a deleter has not returned");
+  CHECK(stats_of(PINFOLD_ALIGNED).held_bytes == 0);
+  may_return = true;
+  CHECK(pinfold_trim(PINFOLD_ALIGNED, NULL) == PINFOLD_OK && deleted);
+}
+
 static void the_process_ends_with_its_last_thread(void) {
   start_background_threads();
   pthread_exit(NULL);
@@ -182,6 +201,7 @@ int main(void) {
   }
   IN_CHILD(free_leaves_errno_alone());
   IN_CHILD(background_threads_take_no_signals());
+  IN_CHILD(a_trim_that_gives_up_says_so());
   IN_CHILD(exit_handlers_may_allocate_and_free());
   if (!getenv("SANITIZED"))
     for (useconds_t delay = 0; delay < 20000; delay += 1000) IN_CHILD(exit_while_threads_work(delay));

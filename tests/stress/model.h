@@ -64,6 +64,15 @@ static void delete_wrapped(void *context, void *data) {
   model.undeleted--;
 }
 
+static void note_refusal(const pinfold_error *error) {
+  /* An ordinary user may run this under a small lock limit. */
+  if (!(error->status == PINFOLD_LOCK_LIMIT && geteuid() != 0)) {
+    CHECK_ERROR(*error, PINFOLD_LIMIT_REACHED, "limit");
+    CHECK(model.has_limits || model.changes_limits);
+  }
+  model.refusals++;
+}
+
 static void fill_place(struct place *place, uint64_t *random) {
   pinfold_error error;
   pinfold_kind kind = model.kinds[below(random, model.kind_count)];
@@ -79,15 +88,7 @@ static void fill_place(struct place *place, uint64_t *random) {
   }
   place->data = way < 16 ? pinfold_buffer_data(place->handle)
                          : (zeroed ? pinfold_alloc_zeroed : pinfold_alloc)(kind, size, align, &error);
-  if (!place->data) {
-    /* An ordinary user may run this under a small lock limit. */
-    if (!(error.status == PINFOLD_LOCK_LIMIT && geteuid() != 0)) {
-      CHECK_ERROR(error, PINFOLD_LIMIT_REACHED, "limit");
-      CHECK(model.has_limits || model.changes_limits);
-    }
-    model.refusals++;
-    return;
-  }
+  if (!place->data) return note_refusal(&error);
   CHECK(error.status == PINFOLD_OK && (uintptr_t)place->data % align == 0);
   if (model.on_allocation) model.on_allocation(kind, place->data, size);
   struct whole *whole = place->whole = malloc(sizeof *whole);
@@ -107,6 +108,25 @@ static void empty_place(struct place *place) {
   if (--whole->references > 0) return;
   if (whole->kind < KINDS) atomic_fetch_sub_explicit(&model.live_bytes[whole->kind], whole->size, memory_order_relaxed);
   free(whole);
+}
+
+/* The place has the only reference, and it is a pointer. */
+static void reallocate(struct place *place, uint64_t *random) {
+  pinfold_error error;
+  struct whole *whole = place->whole;
+  pinfold_kind kind = below(random, 16) ? whole->kind : model.kinds[below(random, model.kind_count)];
+  size_t size = below(random, 2) || whole->size > MIB ? random_size(random, kind) : below(random, 2 * whole->size + 1);
+  size_t align = random_align(random), kept = size < whole->size ? size : whole->size;
+  visit_contents(whole, false);
+  if (kept > 0) whole->base[kept - 1] = whole->byte;
+  unsigned char *data = pinfold_realloc(kind, whole->base, size, align, &error);
+  if (!data) return note_refusal(&error);
+  CHECK((uintptr_t)data % align == 0 && all_bytes_are(data, whole->byte, kept < 4 * KIB ? kept : 4 * KIB));
+  CHECK(kept == 0 || data[kept - 1] == whole->byte);
+  atomic_fetch_sub_explicit(&model.live_bytes[whole->kind], whole->size, memory_order_relaxed);
+  atomic_fetch_add_explicit(&model.live_bytes[kind], size, memory_order_relaxed);
+  whole->base = place->data = data, whole->size = place->size = size, whole->kind = kind;
+  visit_contents(whole, true);
 }
 
 static void look_up(const struct place *place, uint64_t *random) {
@@ -156,6 +176,8 @@ static void step(uint64_t *random) {
   struct place *place = take_place(random);
   if (!place->whole) {
     fill_place(place, random);
+  } else if (dice < 1000 && !place->handle && place->whole->references == 1 && !model.spares_data) {
+    reallocate(place, random);
   } else if (dice < 8000) {
     empty_place(place);
   } else if (dice < 8100 && is_cuda(place->whole->kind)) {

@@ -15,6 +15,15 @@
 /* Longer than any test takes. An alarm turns a hang into a failure. */
 #define PATIENCE_SECONDS 240
 
+/* For a function that stands in for libc's. */
+#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#define SYSCALL_ARGUMENTS(array, number)                              \
+  long array[6];                                                      \
+  va_list list;                                                       \
+  va_start(list, number);                                             \
+  for (size_t i = 0; i < COUNT(array); i++) array[i] = va_arg(list, long); \
+  va_end(list)
+
 static const char *const kind_names[KINDS] = {"Aligned", "Locked", "CudaHost", "CudaWriteCombined", "Contiguous"};
 
 static inline uint64_t setting(const char *name, uint64_t otherwise) {

@@ -6,7 +6,7 @@ $(BUILD)/tests/stress/dlopen: private CFLAGS += -Wl,--as-needed
 $(BUILD)/tests/stress/dlopen: | $(BUILD)/tests/stress/plugin.so
 $(BUILD)/tests/stress/plugin.so: $(STATIC_LIB)
 	@mkdir -p $(@D)
-	$(CC) -shared -Wl,--whole-archive $< -Wl,--no-whole-archive $(SYSTEM_LIBS) -o $@
+	echo '__thread char scratch[65536];' | $(CC) -shared -fPIC -x c - -x none -Wl,--whole-archive $< -Wl,--no-whole-archive $(SYSTEM_LIBS) -o $@
 
 TESTS += stress
 test-stress: $(call programs,tests/stress/$(or $(ONLY),*).c) | fake-cuda

@@ -212,7 +212,7 @@ impl Supply {
             let part = self.step_from(vacant.extent(), needed, usize::MAX);
             let span = central.spans.take(vacant, part)?;
             drop(central);
-            central = self.restore(span)?;
+            central = self.restore(span, shape)?;
         }
     }
 
@@ -232,7 +232,7 @@ impl Supply {
             let added = match self.source().traits().vacates {
                 true => self
                     .take_vacant(shape, most, request.is_growing)
-                    .and_then(|span| self.restore(span)),
+                    .and_then(|span| self.restore(span, shape)),
                 false => self.add_whole_region(most, shape.align, size),
             };
             match added {
@@ -309,9 +309,9 @@ impl Supply {
     }
 
     /// Brings a span that was vacant into use, and returns the free spans still locked.
-    fn restore(&self, span: SpanRef) -> Result<Locked, Error> {
+    fn restore(&self, span: SpanRef, shape: Shape) -> Result<Locked, Error> {
         let part = span.extent();
-        if let Err(error) = map::cover(part).and_then(|()| self.source().restore(part)) {
+        if let Err(error) = map::cover(part).and_then(|()| self.source().restore(part, shape.len)) {
             self.central().spans.put(span, State::Vacant);
             self.release_emptied();
             return Err(error);

@@ -45,18 +45,31 @@ impl Supply {
     /// the next instant. Returns false if that is left to a thread that may wait.
     #[cold]
     pub fn shed_excess_now(&self) -> bool {
-        let free_spans = self.central().spans.cached.bytes();
-        policy::excess(self.usage(free_spans), budget::bounds()) == 0
-            || !self.source().traits().release_waits && self.shed(false)
+        if policy::excess(
+            self.usage(self.central().spans.cached.bytes()),
+            budget::bounds(),
+        ) == 0
+        {
+            return true;
+        }
+        let may_shed = !self.source().traits().release_waits;
+        if may_shed {
+            let _source_calls = self.source_calls.lock();
+            self.shed(false);
+        }
+        may_shed
+    }
+
+    /// [`Supply::shed`], unless the pool is growing or being trimmed. Returns whether it did.
+    pub fn try_shed(&self, is_tick: bool) -> bool {
+        let source_calls = self.source_calls.try_lock();
+        source_calls.inspect(|_| self.shed(is_tick)).is_some()
     }
 
     /// Gives back the excess and, on an idle tick, what has not been needed since the last.
-    /// Returns false if the pool is growing or being trimmed.
-    pub fn shed(&self, is_tick: bool) -> bool {
+    /// The caller has `source_calls`.
+    fn shed(&self, is_tick: bool) {
         let _uncancellable = Uncancellable::new();
-        let Some(_source_calls) = self.source_calls.try_lock() else {
-            return false;
-        };
         let central = self.central();
         let usage = self.usage(central.spans.cached.bytes());
         let idle = if is_tick {
@@ -72,7 +85,6 @@ impl Supply {
             let spans = &mut self.central().spans;
             spans.least_cached = spans.cached.bytes();
         }
-        true
     }
 
     /// [`Supply::shrink`] on the pool's own judgement, which some sources allow only above the limit.
@@ -90,7 +102,9 @@ impl Supply {
         let (vacates, page) = (self.source().traits().vacates, memory::page_size());
         central.spans.cached.longest_first(page).find_map(|span| {
             let mut part = span.extent();
-            if vacates {
+            let is_all_held = part.len == span.region().held.get();
+            if vacates && !(is_all_held && policy::releases_region(self.usage(0), part.len, bytes))
+            {
                 // The top end, because blocks are carved from the bottom.
                 let len = part.len.min(bytes.min(part.len).next_multiple_of(page));
                 let base = part.end() - len;

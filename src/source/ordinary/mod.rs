@@ -64,7 +64,7 @@ impl Source for Ordinary {
         }
     }
 
-    fn restore(&self, part: Extent) -> Result<(), Error> {
+    fn restore(&self, part: Extent, block_len: usize) -> Result<(), Error> {
         let treatment = if self.locks {
             NewMappings::Locked
         } else {
@@ -83,7 +83,7 @@ impl Source for Ordinary {
             }
             NewMappings::Unlocked => {}
         }
-        trials::admit(part);
+        trials::admit(part, block_len);
         Ok(())
     }
 

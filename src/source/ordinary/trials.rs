@@ -71,7 +71,7 @@ fn advise(extent: Extent, wants_huge_pages: bool) {
 }
 
 /// Chooses the pages for memory that has just joined the pool on small ones.
-pub fn admit(extent: Extent) {
+pub fn admit(extent: Extent, block_len: usize) {
     let extent = extent.shrunk_to(memory::huge_page_size());
     if extent.len == 0 || !memory::uses_huge_pages() {
         return;
@@ -82,8 +82,13 @@ pub fn admit(extent: Extent) {
     {
         trials.judge(newest);
     }
-    let len = policy::huge_grant(extent.len, trials.credit, trials.has_had_large);
-    trials.has_had_large |= extent.len > FIRST_HUGE_CREDIT;
+    let is_first_large =
+        policy::is_large(block_len) && !std::mem::replace(&mut trials.has_had_large, true);
+    let len = if is_first_large {
+        extent.len
+    } else {
+        extent.len.min(trials.credit)
+    };
     let rest = trials.grant(extent, len);
     rest.pieces(policy::TRIAL_LEN.max(memory::huge_page_size()))
         .for_each(|piece| trials.begin(piece));
@@ -176,7 +181,12 @@ impl Trials {
         if std::mem::replace(&mut trial.resident, now.resident) == now.resident {
             return false;
         }
-        match policy::density(now.resident, now.if_huge, memory::huge_page_size()) {
+        match policy::density(
+            trial.extent.len,
+            now.resident,
+            now.if_huge,
+            memory::huge_page_size(),
+        ) {
             Density::Unknown => false,
             Density::Sparse => {
                 IS_SPARSE.store(true, Relaxed);

@@ -1,0 +1,71 @@
+/* Huge pages go to programs that fill their buffers, and cost the others little. */
+#include "../stress/stress.h"
+
+static size_t allowed = 64000000;
+
+/* Beyond the small pages that are written, and a page for each in the address map. */
+static void little_written_costs_little(size_t count, size_t size, size_t written) {
+  size_t before = process_bytes("VmRSS:");
+  for (size_t i = 0; i < count; i++) memset(must_alloc(PINFOLD_ALIGNED, size, 64), 1, written);
+  usleep(50000);
+  size_t first_large = size > 32 * MIB ? size : 0;
+  CHECK(process_bytes("VmHWM:") - before < allowed + first_large + count * (written + 3 * 4096));
+}
+
+static void a_program_that_stops_filling_stops_getting_them(void) {
+  for (size_t i = 0; i < 64; i++) memset(must_alloc(PINFOLD_ALIGNED, 4 * MIB, 64), 1, 4 * MIB);
+  allowed += 64 * 4 * MIB / 2;
+  little_written_costs_little(1000, 2 * MIB, 64);
+}
+
+static void churn_of_large_buffers_stays_small(void) {
+  static void *live[128];
+  uint64_t random = 1;
+  for (int step = 0; step < 100000; step++) {
+    void **place = &live[below(&random, COUNT(live))];
+    pinfold_free(*place);
+    *place = memset(must_alloc(PINFOLD_ALIGNED, 5500000 + below(&random, 5500000), 64), 1, 1);
+  }
+  CHECK(process_bytes("VmHWM:") < allowed + 20 * MIB);
+}
+
+static void a_mostly_empty_table_stays_so(size_t size) {
+  for (size_t round = 0; round < 5; round++) {
+    char *table = pinfold_alloc_zeroed(PINFOLD_ALIGNED, size, 64, NULL);
+    CHECK(table);
+    for (size_t used = 0; used <= round; used++) CHECK(table[size / 5 * used] == 0 && table[size - 1] == 0);
+    table[size / 5 * round] = table[size - 1] = 1;
+    pinfold_free(table);
+  }
+  CHECK(process_bytes("VmHWM:") < 32 * MIB);
+}
+
+static void filled_buffers_get_them(size_t count, size_t size) {
+  for (size_t i = 0; i < count; i++) memset(must_alloc(PINFOLD_ALIGNED, size, 64), 1, size);
+  CHECK(huge_page_bytes() > count * size / 4 * 3);
+}
+
+static void they_can_be_turned_off(void) {
+  pinfold_set_huge_pages(false);
+  size_t before = huge_page_bytes();
+  memset(must_alloc(PINFOLD_ALIGNED, 100 * MIB, 64), 1, 100 * MIB);
+  must_alloc(PINFOLD_LOCKED, 4 * MIB, 64);
+  CHECK(pinfold_reserve(PINFOLD_ALIGNED, 16 * MIB, NULL) == PINFOLD_OK);
+  CHECK(huge_page_bytes() == before);
+}
+
+int main(void) {
+  if (!has_huge_pages()) return puts("skipped: there are no transparent huge pages of 2 MiB"), 77;
+  IN_CHILD(little_written_costs_little(1500, 2 * MIB, 64));
+  IN_CHILD(little_written_costs_little(20000, 100000, 64));
+  IN_CHILD(little_written_costs_little(100, 20 * MIB, 2 * MIB + 64));
+  IN_CHILD(little_written_costs_little(30, 100 * MIB, 64));
+  IN_CHILD(a_program_that_stops_filling_stops_getting_them());
+  IN_CHILD(churn_of_large_buffers_stays_small());
+  IN_CHILD(a_mostly_empty_table_stays_so(GIB));
+  IN_CHILD(a_mostly_empty_table_stays_so(48 * MIB));
+  IN_CHILD(filled_buffers_get_them(1, 256 * MIB));
+  IN_CHILD(filled_buffers_get_them(64, 4 * MIB));
+  IN_CHILD(filled_buffers_get_them(50000, 5000));
+  IN_CHILD(they_can_be_turned_off());
+}
