@@ -1,1 +1,306 @@
+//! Each decision, by table.
 
+use super::*;
+
+const PAGE: usize = 4 * KIB;
+const NONE: usize = usize::MAX;
+
+fn usage(kind: Kind, held: usize) -> Usage {
+    Usage {
+        tuning: tuning(kind),
+        held,
+        limit: NONE,
+        reserved: 0,
+        free_spans: 0,
+        is_sparse: false,
+    }
+}
+
+fn capacity(total: usize, available: usize, has_address_limit: bool) -> Capacity {
+    Capacity {
+        total,
+        available,
+        has_address_limit,
+    }
+}
+
+#[test]
+fn the_allowance_is_small_where_memory_may_soon_be_needed() {
+    let second = Duration::from_secs(1);
+    for (capacity, allowance, lifetime) in [
+        (capacity(256 * MIB, 250 * MIB, false), 16 * MIB, second),
+        (capacity(64 * GIB, 2 * GIB, false), 4 * GIB, second),
+        (capacity(64 * GIB, 0, false), 4 * GIB, second),
+        (capacity(8 * GIB, 20 * GIB, true), 512 * MIB, second),
+        (
+            capacity(4 * GIB, 3 * GIB, false),
+            2 * GIB,
+            Duration::from_nanos(80 << 20),
+        ),
+    ] {
+        let decided = (cache_allowance(capacity), allowance_lifetime(capacity));
+        assert_eq!(decided, (allowance, lifetime), "{capacity:?}");
+        let bounds = cache_bounds(allowance);
+        assert!(bounds.all_threads + bounds.shelves + bounds.free_spans <= allowance);
+    }
+}
+
+#[test]
+fn resident_memory_leaves_a_margin() {
+    for (len, available, fits) in [
+        (200 * MIB, 256 * MIB, true),
+        (253 * MIB, 256 * MIB, false),
+        (PAGE, MIB, false),
+    ] {
+        assert_eq!(
+            fits_in_memory(len, capacity(GIB, available, false)),
+            fits,
+            "{len}"
+        );
+    }
+}
+
+#[test]
+fn every_thread_may_cache_a_little() {
+    for (own, all, allowance, fits) in [
+        (100 * MIB, 500 * MIB, 16 * GIB, true),
+        (300 * MIB, 300 * MIB, 16 * GIB, false),
+        (100 * MIB, 2 * GIB, 16 * GIB, false),
+        (4 * MIB, 2 * GIB, 16 * GIB, true),
+        (4 * MIB, 8 * MIB, 16 * MIB, false),
+    ] {
+        assert_eq!(
+            stacks_fit(own, all, cache_bounds(allowance)),
+            fits,
+            "{own} of {all}"
+        );
+    }
+}
+
+#[test]
+fn stacks_double_up_to_their_depth() {
+    for (size, places, more) in [
+        (64, 0, 256),
+        (4 * KIB, 0, 16),
+        (4 * KIB, 16, 16),
+        (4 * KIB, 100, 28),
+        (8 * MIB, 0, 1),
+    ] {
+        assert_eq!(
+            stack_growth(size, places, stack_depth(size)),
+            more,
+            "{size}"
+        );
+        assert!(batch(size) <= stack_depth(size) / 2);
+    }
+}
+
+#[test]
+fn whole_blocks_merge_unless_that_costs_more_than_it_saves() {
+    let (slow, quick) = (
+        Some(Duration::from_secs(1)),
+        Some(Duration::from_micros(10)),
+    );
+    for (kind, is_sparse, bytes, since_crowded, expected) in [
+        (Kind::Aligned, false, 8 * MIB, slow, Merge::Unneeded),
+        (Kind::Aligned, false, 20 * MIB, slow, Merge::Now),
+        (Kind::Aligned, false, 20 * MIB, None, Merge::Now),
+        (Kind::Aligned, false, 20 * MIB, quick, Merge::Waived),
+        (Kind::Aligned, true, 20 * MIB, slow, Merge::Waived),
+        (Kind::Aligned, false, 200 * MIB, quick, Merge::Now),
+        (Kind::CudaHost, false, 20 * MIB, slow, Merge::Unneeded),
+        (Kind::CudaHost, false, 40 * MIB, quick, Merge::Now),
+    ] {
+        let usage = Usage {
+            is_sparse,
+            ..usage(kind, 64 * MIB)
+        };
+        let whole = WholeBlocks {
+            bytes,
+            threads: 1,
+            since_crowded,
+        };
+        assert_eq!(
+            merge_before_growing(usage, whole, MIB),
+            expected,
+            "{usage:?} {whole:?}"
+        );
+    }
+}
+
+#[test]
+fn steps_rise_with_the_pool_and_shrink_under_a_limit() {
+    for (kind, held, limit, needed, step) in [
+        (Kind::Aligned, 0, NONE, PAGE, 2 * MIB),
+        (Kind::Aligned, 80 * MIB, NONE, PAGE, 10 * MIB),
+        (Kind::Aligned, 80 * GIB, NONE, PAGE, 64 * MIB),
+        (Kind::Aligned, 0, MIB, PAGE, 128 * KIB),
+        (Kind::Locked, 0, NONE, PAGE, 256 * KIB),
+        (Kind::CudaHost, 0, NONE, 3 * MIB, 4 * MIB),
+        (Kind::CudaHost, 0, NONE, 129 * MIB, 129 * MIB),
+        (Kind::Contiguous, GIB, NONE, PAGE, PAGE),
+    ] {
+        let usage = Usage {
+            limit,
+            ..usage(kind, held)
+        };
+        assert_eq!(growth(usage, needed, PAGE), step, "{usage:?}");
+    }
+    assert_eq!(
+        extension(usage(Kind::Aligned, 0), MIB, 4 * MIB, PAGE),
+        5 * MIB
+    );
+    assert_eq!(
+        extension(usage(Kind::Locked, 0), MIB, 4 * MIB, PAGE),
+        4 * MIB
+    );
+}
+
+#[test]
+fn regions_have_spare_addresses_where_they_cost_nothing() {
+    for (len, is_growing, limit, spare, expected) in [
+        (2 * MIB, false, NONE, 16 * GIB, 64 * MIB),
+        (100 * MIB, false, NONE, 16 * GIB, 400 * MIB),
+        (4 * MIB, true, NONE, 16 * GIB, 4 * GIB),
+        (GIB, true, NONE, 16 * GIB, 16 * GIB),
+        (2 * MIB, false, 8 * MIB, 16 * GIB, 8 * MIB),
+        (4 * MIB, true, NONE, 0, 4 * MIB),
+    ] {
+        let usage = Usage {
+            limit,
+            ..usage(Kind::Aligned, 0)
+        };
+        assert_eq!(region_len(usage, len, is_growing, spare), expected, "{len}");
+    }
+}
+
+#[test]
+fn only_a_limit_takes_what_is_reserved() {
+    for (limit, reserved, allowance, expected) in [
+        (NONE, 0, GIB, 0),
+        (NONE, 0, 100 * MIB, 150 * MIB),
+        (NONE, 280 * MIB, 100 * MIB, 20 * MIB),
+        (250 * MIB, 300 * MIB, GIB, 50 * MIB),
+        (0, 0, GIB, 200 * MIB),
+    ] {
+        let usage = Usage {
+            limit,
+            reserved,
+            free_spans: 200 * MIB,
+            ..usage(Kind::Aligned, 300 * MIB)
+        };
+        assert_eq!(
+            excess(usage, cache_bounds(allowance)),
+            expected,
+            "{usage:?}"
+        );
+    }
+    for (reserved, bytes, goes_whole) in [
+        (0, 60 * MIB, true),
+        (0, 40 * MIB, false),
+        (250 * MIB, 50 * MIB, false),
+    ] {
+        let usage = Usage {
+            reserved,
+            ..usage(Kind::Aligned, 300 * MIB)
+        };
+        assert_eq!(
+            releases_region(usage, 100 * MIB, bytes),
+            goes_whole,
+            "{bytes}"
+        );
+    }
+}
+
+#[test]
+fn free_spans_that_do_not_fit_go_back() {
+    for (is_sparse, in_use, free_spans, expected) in [
+        (false, 0, 30 * MIB, 0),
+        (false, 0, 100 * MIB, 68 * MIB),
+        (false, 800 * MIB, 300 * MIB, 200 * MIB),
+        (true, 800 * MIB, 300 * MIB, 0),
+    ] {
+        let usage = Usage {
+            is_sparse,
+            free_spans,
+            ..usage(Kind::Aligned, in_use + free_spans)
+        };
+        assert_eq!(misfits(usage), expected, "{usage:?}");
+    }
+}
+
+#[test]
+fn only_a_long_or_a_full_trial_is_dense() {
+    for (len, resident, if_huge, expected) in [
+        (2 * MIB, 0, 0, Density::Unknown),
+        (2 * MIB, 2 * MIB, 2 * MIB, Density::Dense),
+        (2 * MIB, PAGE, 2 * MIB, Density::Unknown),
+        (64 * MIB, 2 * MIB, 2 * MIB, Density::Unknown),
+        (64 * MIB, 9 * MIB, 10 * MIB, Density::Dense),
+        (64 * MIB, 6 * MIB, 64 * MIB, Density::Sparse),
+        (64 * MIB, 40 * MIB, 64 * MIB, Density::Unknown),
+    ] {
+        assert_eq!(
+            density(len, resident, if_huge, 2 * MIB),
+            expected,
+            "{resident} of {len}"
+        );
+    }
+}
+
+#[test]
+fn a_block_is_kept_while_it_is_about_half_used() {
+    for (size, block_size, stays) in [
+        (0, 64, true),
+        (600, 1024, true),
+        (500, 1024, false),
+        (1025, 1024, false),
+    ] {
+        assert_eq!(stays_in_block(size, block_size), stays, "{size}");
+    }
+}
+
+#[test]
+fn large_or_empty_blocks_are_zeroed_by_discarding() {
+    for (size, is_resident, discards) in [
+        (PAGE, false, false),
+        (MIB, true, false),
+        (MIB, false, true),
+        (GIB, true, true),
+    ] {
+        assert_eq!(
+            zeroes_by_discarding(size, || is_resident),
+            discards,
+            "{size}"
+        );
+    }
+}
+
+#[test]
+fn waits_and_reviews_slow_down_and_end() {
+    let millis = Duration::from_millis;
+    assert_eq!(
+        [0, 8, 1000].map(millis).map(next_nap),
+        [NAP, millis(1), millis(10)]
+    );
+    assert_eq!(
+        [0, 160, 60_000].map(millis).map(review_pause),
+        [Some(millis(1)), Some(millis(10)), None]
+    );
+    assert_eq!(
+        [0, 3000].map(millis).map(idle_tick),
+        [millis(1), millis(1000)]
+    );
+}
+
+#[test]
+fn helpers_need_work_and_cpus() {
+    for (len, cpus, helpers) in [
+        (4 * MIB, 8, 0),
+        (16 * MIB, 8, 3),
+        (GIB, 2, 1),
+        (GIB, NONE, MOST_HELPERS),
+    ] {
+        assert_eq!(populate_helpers(len, cpus), helpers, "{len}");
+    }
+}
