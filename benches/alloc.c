@@ -97,6 +97,9 @@ static int serve(size_t allocator) {
   return 0;
 }
 
+/* Over the cells that are not remote, up to 256 KiB. */
+static double tcmalloc_logs, tcmalloc_count;
+
 /* Prints the cell's row, and gives the best peer's time over ours. */
 static double compare_cell(const int *children, struct cell cell) {
   double times[COUNT(allocators)][ROUNDS], peer = INFINITY;
@@ -108,6 +111,7 @@ static double compare_cell(const int *children, struct cell cell) {
     printf(" %9.1f", times[i][ROUNDS / 2]);
     if (i > 0) peer = fmin(peer, times[i][ROUNDS / 2]);
   }
+  if (cell.pattern != REMOTE && cell.size <= 256 << 10) tcmalloc_logs += log(times[1][ROUNDS / 2] / times[0][ROUNDS / 2]), tcmalloc_count++;
   printf(" %8.2f\n", peer / times[0][ROUNDS / 2]);
   return peer / times[0][ROUNDS / 2];
 }
@@ -137,6 +141,7 @@ int main(int argc, char **argv) {
   for (size_t i = 0; only && i < PATTERNS; i++) is_known |= !strcmp(only, pattern_names[i]);
   for (const struct inputs *inputs = input_sets; is_known && inputs < input_sets + COUNT(input_sets); inputs++)
     if (argc < 2 || !strcmp(argv[1], inputs->name)) compare(inputs, only), ran = true;
+  if (tcmalloc_count) printf("speed-up | C, pairs and mixed up to 256 KiB | tcmalloc | %.2f\n", exp(tcmalloc_logs / tcmalloc_count));
   if (!ran) fputs("usage: alloc [usual|odd] [pairs|mixed|remote]\n", stderr);
   return !ran;
 }

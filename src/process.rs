@@ -34,7 +34,7 @@ static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         sys::loader::stay_loaded();
         sys::thread::note_start_up();
-        sys::thread_word::note_offset();
+        pool::note_offset();
         let handlers = Handlers {
             before: pool::fork::suspend_for_fork,
             after: pool::fork::resume_after_fork,

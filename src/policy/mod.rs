@@ -135,8 +135,8 @@ pub struct CacheBounds {
 #[inline]
 pub fn cache_bounds(allowance: usize) -> CacheBounds {
     CacheBounds {
-        all_threads: GIB.min(allowance / 4),
-        shelves: (256 * MIB).min(allowance / 4),
+        all_threads: (4 * GIB).min(allowance / 4),
+        shelves: GIB.min(allowance / 4),
         free_spans: allowance / 2,
     }
 }
@@ -182,7 +182,7 @@ pub fn stack_growth(block_size: usize, places: usize, deepest: usize) -> usize {
 /// Whether one thread's stacks may have places for `own` bytes, and all threads' for `all`.
 /// Each thread may have a little whatever the others have, or a late one would never cache.
 pub fn stacks_fit(own: usize, all: usize, bounds: CacheBounds) -> bool {
-    own <= 256 * MIB && (all <= bounds.all_threads || own <= (4 * MIB).min(bounds.all_threads / 64))
+    own <= 2 * GIB && (all <= bounds.all_threads || own <= (4 * MIB).min(bounds.all_threads / 64))
 }
 
 // ---- Growing and shrinking

@@ -64,9 +64,9 @@ fn resident_memory_leaves_a_margin() {
 fn every_thread_may_cache_a_little() {
     for (own, all, allowance, fits) in [
         (100 * MIB, 500 * MIB, 16 * GIB, true),
-        (300 * MIB, 300 * MIB, 16 * GIB, false),
-        (100 * MIB, 2 * GIB, 16 * GIB, false),
-        (4 * MIB, 2 * GIB, 16 * GIB, true),
+        (3 * GIB, 3 * GIB, 16 * GIB, false),
+        (100 * MIB, 5 * GIB, 16 * GIB, false),
+        (4 * MIB, 5 * GIB, 16 * GIB, true),
         (4 * MIB, 8 * MIB, 16 * MIB, false),
     ] {
         assert_eq!(

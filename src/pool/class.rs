@@ -1,5 +1,6 @@
 //! Size classes: blocks of one class can stand in for each other, so they can be cached.
 
+use super::hint::in_register;
 use crate::kind::Kind;
 use crate::policy::{MAX_CACHED, MAX_IN_SLAB};
 
@@ -34,13 +35,12 @@ impl Class {
     #[inline(always)]
     pub fn of_common(size: usize, align: usize) -> Option<Class> {
         let mask = align.wrapping_sub(1);
-        if mask & (align | !(UNIT - 1)) != 0 {
-            return None;
-        }
         let last = size.wrapping_sub(1) | mask | 15;
+        // One branch for all that can be wrong.
+        let faults = in_register(mask & (align | !(UNIT - 1)) | last / COARSE_END);
         // A float's exponent and top three bits are the class, and it holds these numbers exactly.
         let number = |last: usize| (last as i32 as f32).to_bits() as usize >> 20;
-        (last < COARSE_END).then(|| Class(number(last) - number(15)))
+        (faults == 0).then(|| Class(number(last) - number(15)))
     }
 
     /// [`Class::of_common`], for sizes over 16 MiB too.

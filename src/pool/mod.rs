@@ -5,8 +5,10 @@
 
 // Each group uses only the groups above it.
 mod budget;
-mod class;
+mod hint;
 mod misuse;
+
+mod class;
 
 mod map;
 
@@ -27,6 +29,7 @@ mod hot;
 mod resize;
 
 pub use cache::records;
+pub use cache::threads::note_offset;
 pub use central::{Allocation, Found, Purpose};
 pub use claim::Claim;
 pub use front::{Pool, Stats, find};

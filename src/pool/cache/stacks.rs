@@ -8,10 +8,10 @@ use crate::policy;
 use crate::pool::budget;
 use crate::pool::central::{Central, Lane};
 use crate::pool::class::{BinId, Class};
-use crate::pool::map::{Block, Leaf, Owner, in_register};
-use crate::sys::thread_word;
+use crate::pool::hint::in_register;
+use crate::pool::map::{Block, Leaf, Owner};
+use crate::sys::fixed_offset::FixedOffset;
 use std::cell::Cell;
-use std::ffi::c_void;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -42,6 +42,17 @@ pub struct Cache {
 // SAFETY: the cells are used by one thread at a time; see Note [Borrowing a cache].
 unsafe impl Sync for Cache {}
 
+/// Stands in for the cache of a thread that has yet to get one, so that the hot path need not ask.
+// SAFETY: all zero is a closed, empty cache.
+pub static NOT_YET: Cache = unsafe { std::mem::zeroed() };
+
+thread_local! {
+    /// A cache lives until its thread has put another here.
+    pub static OWN: Cell<&'static Cache> = const { Cell::new(&NOT_YET) };
+}
+
+pub static OWN_OFFSET: FixedOffset<Cache> = FixedOffset::new(&OWN);
+
 /// The right to use a cache's stacks.
 pub struct Entered(&'static Cache);
 
@@ -49,19 +60,17 @@ impl Entered {
     /// This thread's cache, unless it has none or has lent it.
     #[inline(always)]
     pub fn own() -> Option<Self> {
-        Self::at(thread_word::get())
+        Self::at(Cache::own())
     }
 
     /// [`Entered::own`], unless finding the cache would take a call.
     #[inline(always)]
     pub fn own_quickly() -> Option<Self> {
-        Self::at(thread_word::get_quickly())
+        Self::at(OWN_OFFSET.read()?)
     }
 
     #[inline(always)]
-    fn at(word: *const c_void) -> Option<Self> {
-        // SAFETY: a thread's word is null or a cache that lives until the thread exits.
-        let cache = unsafe { word.cast::<Cache>().as_ref() }?;
+    fn at(cache: &'static Cache) -> Option<Self> {
         cache.gate.enter().then(|| Self(cache))
     }
 }
@@ -82,8 +91,13 @@ impl Deref for Entered {
     }
 }
 
-/// Except for `live_bytes`, these are for whoever has entered or borrowed the cache.
+/// Except for `own` and `live_bytes`, these are for whoever has entered or borrowed the cache.
 impl Cache {
+    #[inline(always)]
+    pub fn own() -> &'static Cache {
+        OWN_OFFSET.read().unwrap_or_else(|| OWN.get())
+    }
+
     #[inline(always)]
     fn bin(&self, id: BinId) -> &Bin {
         let bin = self.bins.as_ptr().wrapping_add(id.index());

@@ -1,6 +1,6 @@
 //! Every thread's cache: made on first need, borrowed to be drained, and dropped at thread exit.
 
-use super::stacks::Cache;
+use super::stacks::{Cache, NOT_YET, OWN, OWN_OFFSET};
 use crate::kind::Kind;
 use crate::policy::FENCE_BY_WAITING;
 use crate::pool::central::{self, Lane};
@@ -8,7 +8,7 @@ use crate::pool::map::Keeper;
 use crate::sys::lock::Lock;
 use crate::sys::roster::Roster;
 use crate::sys::thread::{self, ExitHook};
-use crate::sys::{barrier, checker, thread_word, wait};
+use crate::sys::{barrier, checker, wait};
 use std::alloc::{Layout, alloc_zeroed};
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -36,12 +36,17 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 static NO_CACHE: Cache = unsafe { std::mem::zeroed() };
 
 thread_local! {
-    /// The thread's word, while it forks.
-    static SET_ASIDE: Cell<*const c_void> = const { Cell::new(std::ptr::null()) };
+    /// The thread's cache, while it forks.
+    static SET_ASIDE: Cell<&'static Cache> = const { Cell::new(&NOT_YET) };
 }
 
-fn word_for(cache: &'static Cache) -> *const c_void {
+fn pointer_to(cache: &'static Cache) -> *const c_void {
     std::ptr::from_ref(cache).cast()
+}
+
+/// For when the library is loaded.
+pub fn note_offset() {
+    OWN_OFFSET.note();
 }
 
 /// Gives this thread a cache if it has none. Never waits, because a free may call it.
@@ -50,25 +55,19 @@ pub fn ensure_cache() {
     #[cold]
     fn create() {
         if checker::is_active() || !barrier::is_available() {
-            thread_word::set(word_for(&NO_CACHE));
+            OWN.set(&NO_CACHE);
         } else if let Some(cache) = THREADS.try_lock().and_then(|mut threads| threads.enrol()) {
-            thread_word::set(word_for(cache));
+            OWN.set(cache);
         }
     }
-    if thread_word::get().is_null() {
+    if std::ptr::eq(Cache::own(), &NOT_YET) {
         create();
     }
 }
 
 #[inline]
-fn own_cache() -> Option<&'static Cache> {
-    // SAFETY: the word is null or a cache that lives until this thread exits.
-    unsafe { thread_word::get().cast::<Cache>().as_ref() }
-}
-
-#[inline]
 pub fn own_lane() -> Lane {
-    own_cache().map_or(Lane::default(), |cache| cache.lane.get())
+    Cache::own().lane.get()
 }
 
 /// How many threads have a cache.
@@ -104,10 +103,10 @@ pub fn drain_all(kind: Kind, then: impl FnOnce()) {
 
 unsafe extern "C" fn on_thread_exit(cache: *mut c_void) {
     // Later destructors may still allocate and free.
-    thread_word::set(word_for(&NO_CACHE));
+    OWN.set(&NO_CACHE);
     THREADS
         .lock()
-        .dismiss(|enrolled| word_for(enrolled.cache) == cache);
+        .dismiss(|enrolled| pointer_to(enrolled.cache) == cache);
 }
 
 impl Threads {
@@ -125,8 +124,12 @@ impl Threads {
                 .as_ref()
         }?;
         // Address 0 stands for the pool.
-        let mut taken = self.caches().map(|other| word_for(other).addr()).chain([0]);
-        if taken.any(|other| Keeper::could_clash(other, word_for(cache).addr(), size_of::<Cache>()))
+        let mut taken = self
+            .caches()
+            .map(|other| pointer_to(other).addr())
+            .chain([0]);
+        if taken
+            .any(|other| Keeper::could_clash(other, pointer_to(cache).addr(), size_of::<Cache>()))
         {
             // It stays allocated, so that the next attempt gets another address.
             return None;
@@ -142,7 +145,7 @@ impl Threads {
             return None;
         }
         COUNT.fetch_add(1, Relaxed);
-        if !exit_hook.arm(word_for(cache)) {
+        if !exit_hook.arm(pointer_to(cache)) {
             self.dismiss(|enrolled| std::ptr::eq(enrolled.cache, cache));
             return None;
         }
@@ -171,9 +174,7 @@ impl Threads {
 
     /// Keeps every owner out of its cache. See Note [Borrowing a cache].
     fn close(&self) {
-        let is_alone = self
-            .caches()
-            .all(|cache| word_for(cache) == thread_word::get());
+        let is_alone = self.caches().all(|cache| std::ptr::eq(cache, Cache::own()));
         if !is_alone {
             barrier::register();
         }
@@ -195,14 +196,13 @@ unsafe fn destroy(cache: &'static Cache) {
 /// Until [`resume_after_fork`], this thread's calls go to a lock. In a child that runs our handler
 /// first, even if another handler makes the call.
 pub fn suspend_for_fork() {
-    SET_ASIDE.set(thread_word::get());
-    own_cache().inspect(|cache| cache.is_forking.store(true, Relaxed));
-    thread_word::set(word_for(&NO_CACHE));
+    SET_ASIDE.set(OWN.replace(&NO_CACHE));
+    SET_ASIDE.get().is_forking.store(true, Relaxed);
 }
 
 pub fn resume_after_fork() {
-    thread_word::set(SET_ASIDE.get());
-    own_cache().inspect(|cache| cache.is_forking.store(false, Relaxed));
+    SET_ASIDE.get().is_forking.store(false, Relaxed);
+    OWN.set(SET_ASIDE.get());
 }
 
 /// Lets the other threads' caches be drained and dropped later, when `malloc` is sure to work.

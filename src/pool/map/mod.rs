@@ -2,13 +2,12 @@
 //!
 //! A pool writes the entries of its own regions, under its lock. Anyone may read them.
 
-mod hint;
 mod slot;
 
-pub use hint::in_register;
 pub use slot::{Block, Keeper, Owner, Slot};
 
 use super::class::{BinId, UNIT};
+use super::hint::in_register;
 use crate::error::{Error, error};
 use crate::kind::Kind;
 use crate::sys::memory::{self, Extent};

@@ -80,7 +80,10 @@ pub fn admit(extent: Extent, block_len: usize) {
     if trials.credit < extent.len
         && let Some(newest) = trials.open.len().checked_sub(1)
     {
-        trials.judge(newest);
+        // A program that asks for more and has not touched the last may never touch it.
+        if !trials.judge(newest) && trials.open[newest].resident == 0 {
+            IS_SPARSE.store(true, Relaxed);
+        }
     }
     let is_first_large =
         policy::is_large(block_len) && !std::mem::replace(&mut trials.has_had_large, true);
