@@ -552,8 +552,8 @@ struct pinfold_buffer *pinfold_buffer_page_lock(void *data,
 
 /**
  * Releases a handle from pinfold_buffer_page_lock, and waits until the memory is unlocked: for the
- * streams that it is marked on, and for other counts and slices to be released. On failure the
- * handle is still the caller's.
+ * streams that it is marked on, for other counts and slices to be released, and for its deleter.
+ * On failure the handle is still the caller's.
  */
 enum pinfold_status pinfold_buffer_page_unlock(struct pinfold_buffer *buffer,
                                                struct pinfold_error *error);

@@ -14,12 +14,20 @@ module Pinfold
   , getStats
   , setLimit
   , trim
+
+    -- * Settings
+  , reserve
+  , setIdleReturn
+  , setHugePages
+  , allowUnanchoredHugetlb
   ) where
 
 import Control.Exception (throwIO)
 import Control.Monad (void, when)
-import Foreign.C.Types (CInt (..))
+import Data.Int (Int64)
+import Foreign.C.Types (CBool (..), CInt (..))
 import Foreign.Marshal.Alloc (allocaBytesAligned)
+import Foreign.Marshal.Utils (fromBool)
 import Foreign.Ptr (Ptr)
 import Foreign.Storable (peekByteOff)
 import Pinfold.Internal.Error
@@ -67,13 +75,47 @@ setLimit kind bytes = do
   held <- heldBytes <$> getStats kind
   when (held > bytes) (trim kind)
 
--- | Collects, then gives all of the kind that is unreachable or cached back to the OS.
+-- | Collects, then gives all of the kind that is unreachable or cached back to the OS, and ends any
+-- 'reserve'. It throws 'TimedOut' if a deleter or a device makes no progress for two seconds.
 trim :: Kind -> IO ()
 trim kind = trimCore >> reclaimAll >> trimCore
   where
     -- It also waits for released handles to let go of the pointers that they keep.
     trimCore = void (callCore (c_trim (toCKind kind)))
 
+-- | Gets so many bytes of free memory now and faults them in, so that later requests need not.
+-- From then on, what the kind holds goes back only by 'trim', at a limit or when memory is short.
+-- Reserving 0 bytes ends that.
+--
+-- >>> reserve Locked 65536
+-- >>> (>= 65536) . heldBytes <$> getStats Locked
+-- True
+-- >>> reserve Locked 0
+reserve :: Kind -> Int -> IO ()
+reserve kind bytes = void (callCore (c_reserve (toCKind kind) (fromIntegral bytes)))
+
+-- | Has the kind's unused memory go back to the OS within so many milliseconds, or with 'Nothing'
+-- stay cached. The default is 3000 for 'Aligned' and 'Locked', and 15000 for the others.
+setIdleReturn :: Kind -> Maybe Int -> IO ()
+setIdleReturn kind milliseconds = do
+  when (any (< 0) milliseconds) . throwIO $
+    PinfoldError InvalidArgument "the idle time is negative; Nothing turns idle return off"
+  void (callCore (c_setIdleReturn (toCKind kind) (maybe (-1) fromIntegral milliseconds)))
+
+-- | Allows or forbids transparent huge pages for the memory that any kind but 'Contiguous' gets
+-- from now on. They are allowed by default.
+setHugePages :: Bool -> IO ()
+setHugePages = c_setHugePages . fromBool
+
+-- | Lets 'Contiguous' memory be hugetlb pages that io_uring could not hold in place, which is an
+-- error by default. Such a page keeps its physical address only until the kernel migrates it.
+allowUnanchoredHugetlb :: Bool -> IO ()
+allowUnanchoredHugetlb = c_allowUnanchoredHugetlb . fromBool
+
 foreign import ccall safe "pinfold_get_stats" c_getStats :: CKind -> Ptr Stats -> Ptr CError -> IO CInt
 foreign import ccall safe "pinfold_set_limit" c_setLimit :: CKind -> Word -> Ptr CError -> IO CInt
 foreign import ccall safe "pinfold_trim" c_trim :: CKind -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_reserve" c_reserve :: CKind -> Word -> Ptr CError -> IO CInt
+foreign import ccall safe "pinfold_set_idle_return" c_setIdleReturn :: CKind -> Int64 -> Ptr CError -> IO CInt
+foreign import ccall unsafe "pinfold_set_huge_pages" c_setHugePages :: CBool -> IO ()
+foreign import ccall unsafe "pinfold_allow_unanchored_hugetlb" c_allowUnanchoredHugetlb :: CBool -> IO ()

@@ -103,12 +103,18 @@ pub struct Capacity {
 const FASTEST_FILL: usize = 32;
 /// With less than this available, a program could run out before a background thread notices.
 const SAFETY_MARGIN: usize = GIB;
-/// The allowance until a pool first holds this much. It spares small programs the kernel's files.
-pub const FIRST_ALLOWANCE: usize = 8 * MIB;
+/// The allowance until a pool holds more than a granule. So little cannot matter, and small
+/// programs are spared the kernel's files.
+pub const FIRST_ALLOWANCE: usize = GIB;
+
+/// What a kind may cache however little is available.
+pub fn least_allowance(capacity: Capacity) -> usize {
+    capacity.total / 16
+}
 
 /// The most that a kind may cache. It is small wherever the program may need the memory soon.
 pub fn cache_allowance(capacity: Capacity) -> usize {
-    let least = capacity.total / 16;
+    let least = least_allowance(capacity);
     match capacity.has_address_limit {
         true => least,
         false => least.max(capacity.available.saturating_sub(SAFETY_MARGIN)),
@@ -117,7 +123,7 @@ pub fn cache_allowance(capacity: Capacity) -> usize {
 
 /// How long an allowance stays safe: the program cannot use up the margin sooner.
 pub fn allowance_lifetime(capacity: Capacity) -> Duration {
-    if cache_allowance(capacity) == capacity.total / 16 {
+    if cache_allowance(capacity) == least_allowance(capacity) {
         return Duration::from_secs(1);
     }
     let nanos = (capacity.available - SAFETY_MARGIN / 2) / FASTEST_FILL;

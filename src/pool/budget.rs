@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 static ALLOWANCE: AtomicUsize = AtomicUsize::new(policy::FIRST_ALLOWANCE);
+static LEAST_ALLOWANCE: AtomicUsize = AtomicUsize::new(policy::FIRST_ALLOWANCE);
 /// On the [`clock`], in nanoseconds.
 static EXPIRY: AtomicU64 = AtomicU64::new(0);
 
@@ -23,9 +24,15 @@ pub fn renew() -> Duration {
             let capacity = capacity::read();
             let lifetime = policy::allowance_lifetime(capacity);
             ALLOWANCE.store(policy::cache_allowance(capacity), Relaxed);
+            LEAST_ALLOWANCE.store(policy::least_allowance(capacity), Relaxed);
             EXPIRY.store((now + lifetime).as_nanos() as u64, Relaxed);
             lifetime
         })
+}
+
+/// [`renew`], if the answer could matter to a pool that holds so much.
+pub fn renew_for(held: usize) -> Option<Duration> {
+    (held > LEAST_ALLOWANCE.load(Relaxed)).then(renew)
 }
 
 /// For a forked child, which may be moved to another cgroup or given other limits.

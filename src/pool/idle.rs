@@ -81,7 +81,10 @@ fn round() -> Option<Duration> {
         .into_iter()
         .filter_map(|kind| source::of(kind).tend())
         .min();
-    let allowance_lifetime = budget::renew();
+    let most_held = supply::all().map(|supply| supply.held()).max();
+    let allowance_lifetime = most_held
+        .and_then(budget::renew_for)
+        .unwrap_or(Duration::MAX);
     let tend = |kind| timers[kind as usize].tend(kind);
     let next_tick = Kind::ALL.into_iter().filter_map(tend).min();
     chores

@@ -120,7 +120,6 @@ pub fn end(extent: Extent) {
 pub fn review() -> Option<Duration> {
     let mut trials = TRIALS.lock();
     let newest = trials.open.len().checked_sub(1)?;
-    policy::review_pause(trials.last_news?.elapsed())?;
     trials.judge(newest);
     for _ in 0..policy::TRIALS_PER_REVIEW.min(newest) {
         let position = trials.next_to_review.checked_rem(trials.open.len())?;

@@ -49,10 +49,12 @@ data Status
     CudaUnavailable
   | -- | A CUDA call failed.
     CudaFailed
-  | -- | The buffer's pages are gone, with a CUDA context or across a fork.
+  | -- | The buffer's pages are gone, with a CUDA context or across a fork, or a child could not lock them.
     MemoryLost
   | -- | A fault in pinfold itself.
     Internal
+  | -- | A wait for a deleter or a device gave up. The work goes on in the background.
+    TimedOut
   deriving (Eq, Ord, Show, Enum, Bounded)
 
 -- | What every function of this package throws.
