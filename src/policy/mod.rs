@@ -210,9 +210,11 @@ pub struct Usage {
 /// The free blocks that are still whole, and so serve only their own class.
 #[derive(Clone, Copy, Debug)]
 pub struct WholeBlocks {
-    pub bytes: usize,
+    /// In the cache of the thread that asks. The other threads are taken to have as much.
+    pub in_cache: usize,
+    pub shelved: usize,
     pub threads: usize,
-    /// The time since a request last found them over the slack.
+    /// The time since this thread last found them over the slack.
     pub since_crowded: Option<Duration>,
 }
 
@@ -229,15 +231,17 @@ pub enum Merge {
 /// Merging keeps the pool small, and costs a miss for each block. That is nothing beside filling
 /// the block, so it matters only to a program that does not.
 pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> Merge {
-    let slack = usage.tuning.merge_slack + 2 * MIB * whole.threads.saturating_sub(1);
-    if whole.bytes <= slack.max(usage.held / 8) {
+    let threads = whole.threads.max(1);
+    let bytes = whole.in_cache * threads + whole.shelved;
+    let slack = usage.tuning.merge_slack + 2 * MIB * (threads - 1);
+    if bytes <= slack.max(usage.held / 8) {
         return Merge::Unneeded;
     }
-    let could_write = |since: Duration| since.as_nanos() * FASTEST_FILL as u128;
+    let could_write = |since: Duration| since.as_nanos() * (FASTEST_FILL * threads) as u128;
     let is_hurried = usage.tuning.may_hurry
         && needed <= 4 * MIB
-        && (whole.since_crowded).is_some_and(|since| could_write(since) < whole.bytes as u128);
-    if (is_hurried || usage.is_sparse) && whole.bytes <= (128 * MIB).max(usage.held / 3 * 2) {
+        && (whole.since_crowded).is_some_and(|since| could_write(since) < bytes as u128);
+    if (is_hurried || usage.is_sparse) && bytes <= (128 * MIB).max(usage.held / 3 * 2) {
         Merge::Waived
     } else {
         Merge::Now

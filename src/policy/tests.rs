@@ -116,7 +116,8 @@ fn whole_blocks_merge_unless_that_costs_more_than_it_saves() {
             ..usage(kind, 64 * MIB)
         };
         let whole = WholeBlocks {
-            bytes,
+            in_cache: bytes,
+            shelved: 0,
             threads: 1,
             since_crowded,
         };

@@ -111,7 +111,7 @@ impl Supply {
     fn carve_or_grow(&self, shape: Shape, request: Request) -> Result<Allocation, Error> {
         let carve =
             |central: &mut Central| central.allocate(shape, request.layout.size(), request.owner);
-        let mut last_crowded = self.source_calls.lock();
+        let _source_calls = self.source_calls.lock();
         let cache = Entered::own();
         let in_cache = cache
             .as_ref()
@@ -121,22 +121,22 @@ impl Supply {
             return Ok(allocation);
         }
         let whole = WholeBlocks {
-            bytes: in_cache + central.shelved_bytes(),
+            in_cache,
+            shelved: central.shelved_bytes(),
             threads: threads::count(),
-            since_crowded: last_crowded.map(|then| now - then),
+            since_crowded: cache.as_ref().map(|cache| now - cache.last_crowded.get()),
         };
         let merge = policy::merge_before_growing(
             self.usage(central.spans.cached.bytes()),
             whole,
             shape.len,
         );
-        if merge != Merge::Unneeded {
-            *last_crowded = Some(now);
+        if let Some(cache) = cache.filter(|_| merge != Merge::Unneeded) {
+            cache.last_crowded.set(now);
+            if merge == Merge::Now {
+                cache.drain(self.kind, &mut central);
+            }
         }
-        if let (Merge::Now, Some(cache)) = (merge, &cache) {
-            cache.drain(self.kind, &mut central);
-        }
-        drop(cache);
         if merge == Merge::Now {
             central.clear_shelves();
         }

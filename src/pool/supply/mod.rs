@@ -15,14 +15,12 @@ use crate::source::{self, Source};
 use crate::sys::lock::Lock;
 use spin::mutex::SpinMutexGuard;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 /// One kind's dealings with its source.
 pub struct Supply {
     kind: Kind,
     /// Taken while the pool grows or shrinks, so that a request never fails for memory in transit.
-    /// It guards the time at which a request last found too many whole blocks.
-    source_calls: Lock<Option<Duration>>,
+    source_calls: Lock<()>,
     held: AtomicUsize,
     peak_held: AtomicUsize,
     limit: AtomicUsize,
@@ -38,7 +36,7 @@ pub struct Supply {
 pub fn of(kind: Kind) -> &'static Supply {
     static ALL: [Supply; 5] = for_each_kind!(|kind| Supply {
         kind,
-        source_calls: Lock::new(None),
+        source_calls: Lock::new(()),
         held: AtomicUsize::new(0),
         peak_held: AtomicUsize::new(0),
         limit: AtomicUsize::new(usize::MAX),
@@ -106,7 +104,6 @@ impl Supply {
         let is_torn =
             unsafe { self.source_calls.reset_in_child() | central::of(self.kind).reset_in_child() };
         if is_torn {
-            *self.source_calls.lock() = None;
             self.central().rebuild();
             threads::forget_in_child(self.kind);
         }
