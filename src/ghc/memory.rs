@@ -37,7 +37,7 @@ impl Order {
     /// aligned above a page. It merges with its neighbours when it is freed, so that buffers of any
     /// size then reuse memory that the CPU still has cached.
     pub fn merging(self) -> Self {
-        let align = self.align.max(8192);
+        let align = self.align.max(pool::UNCACHED_ALIGN);
         Self { align, ..self }
     }
 }

@@ -76,7 +76,7 @@ pub const SPANS_TRIED: usize = 4;
 /// Threads beyond this number share slabs.
 pub const LANES: usize = 64;
 /// The open slabs of one class that a lane keeps to itself, unless memory is short.
-pub const SLABS_KEPT_BY_LANE: usize = 8;
+pub const SLABS_KEPT_BY_LANE: usize = 2;
 /// Records kept for reuse, since `malloc` would cost more than the block that they describe.
 pub const SPARE_SPAN_RECORDS: usize = 256;
 pub const SPARE_HANDLE_RECORDS: usize = 32;
@@ -141,7 +141,7 @@ pub struct CacheBounds {
 #[inline]
 pub fn cache_bounds(allowance: usize) -> CacheBounds {
     CacheBounds {
-        all_threads: (4 * GIB).min(allowance / 4),
+        all_threads: allowance / 4,
         shelves: GIB.min(allowance / 4),
         free_spans: allowance / 2,
     }
@@ -164,7 +164,7 @@ pub const REFUSALS_UNTIL_RESET: usize = 2048;
 pub fn stack_depth(block_size: usize) -> usize {
     match block_size {
         ..=KIB => 256,
-        size if size <= MAX_IN_SLAB => 128,
+        size if size <= MAX_IN_SLAB => (512 * KIB / size).clamp(32, 128),
         size if size <= MIB => 64,
         _ => 16,
     }

@@ -7,6 +7,10 @@ use crate::policy::{MAX_CACHED, MAX_IN_SLAB};
 /// Spans start and end at multiples of this, whatever the OS's page size.
 pub const UNIT: usize = 4096;
 
+/// The least alignment that has no class. Such a block is whole pages, skips the threads' caches and
+/// merges when it is freed.
+pub const UNCACHED_ALIGN: usize = 2 * UNIT;
+
 /// Eight classes for each doubling up to here, and sixteen from here on.
 const COARSE_END: usize = 16 << 20;
 const COARSE_CLASSES: usize = 161;
@@ -37,7 +41,7 @@ impl Class {
         let mask = align.wrapping_sub(1);
         let last = size.wrapping_sub(1) | mask | 15;
         // One branch for all that can be wrong.
-        let faults = in_register(mask & (align | !(UNIT - 1)) | last / COARSE_END);
+        let faults = in_register(mask & (align | !(UNCACHED_ALIGN / 2 - 1)) | last / COARSE_END);
         // A float's exponent and top three bits are the class, and it holds these numbers exactly.
         let number = |last: usize| (last as i32 as f32).to_bits() as usize >> 20;
         (faults == 0).then(|| Class(number(last) - number(15)))

@@ -32,6 +32,8 @@ pub use cache::records;
 pub use cache::threads::note_offset;
 pub use central::{Allocation, Found, Purpose};
 pub use claim::Claim;
+#[cfg(feature = "haskell")]
+pub use class::UNCACHED_ALIGN;
 pub use front::{Pool, Stats, find};
 pub use hot::{allocate_any_cached, allocate_cached, free};
 pub use map::Owner;
