@@ -20,16 +20,54 @@ pub unsafe extern "C" fn pinfold_alloc(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
-    // A constant kind saves a sixth of the instructions.
-    let cached = (kind == PINFOLD_ALIGNED)
-        .then(|| allocate_cached(Kind::Aligned, size, align, Owner::Caller));
     // SAFETY: `error` is null or the caller's.
     unsafe {
-        match cached.flatten() {
-            Some(data) => succeeded(data, error),
-            None => alloc_any_cached(kind, size, align, error),
+        // A constant kind saves a sixth of the instructions.
+        match kind {
+            PINFOLD_ALIGNED => cached_or(
+                allocate_cached,
+                alloc_any_cached,
+                PINFOLD_ALIGNED,
+                size,
+                align,
+                error,
+            ),
+            _ => alloc_other_kind(kind, size, align, error),
         }
     }
+}
+
+type Alloc = unsafe extern "C" fn(pinfold_kind, usize, usize, *mut pinfold_error) -> *mut c_void;
+
+/// Each step ends in a jump to the next, so that the quick ones keep no stack frame.
+#[inline(always)]
+unsafe fn cached_or(
+    cached: impl FnOnce(Kind, usize, usize, Owner) -> Option<NonNull<u8>>,
+    next: Alloc,
+    kind: pinfold_kind,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> *mut c_void {
+    // SAFETY: `error` is null or the caller's.
+    unsafe {
+        match Kind::from_number(kind).and_then(|kind| cached(kind, size, align, Owner::Caller)) {
+            Some(data) => succeeded(data, error),
+            None => next(kind, size, align, error),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn alloc_other_kind(
+    kind: pinfold_kind,
+    size: usize,
+    align: usize,
+    error: *mut pinfold_error,
+) -> *mut c_void {
+    // SAFETY: `error` is null or the caller's.
+    unsafe { cached_or(allocate_cached, alloc_any_cached, kind, size, align, error) }
 }
 
 #[cold]
@@ -40,14 +78,16 @@ unsafe extern "C" fn alloc_any_cached(
     align: usize,
     error: *mut pinfold_error,
 ) -> *mut c_void {
-    let cached = Kind::from_number(kind)
-        .and_then(|kind| allocate_any_cached(kind, size, align, Owner::Caller));
     // SAFETY: `error` is null or the caller's.
     unsafe {
-        match cached {
-            Some(data) => succeeded(data, error),
-            None => alloc_uncached(kind, size, align, error),
-        }
+        cached_or(
+            allocate_any_cached,
+            alloc_uncached,
+            kind,
+            size,
+            align,
+            error,
+        )
     }
 }
 
@@ -58,7 +98,6 @@ unsafe fn succeeded(data: NonNull<u8>, error: *mut pinfold_error) -> *mut c_void
     data.as_ptr().cast()
 }
 
-/// Apart, so that the hot path keeps no stack frame.
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn alloc_uncached(

@@ -33,7 +33,8 @@ struct Record {
     backing: Backing,
 }
 
-/// What the last release lets go of.
+/// What the last release lets go of. A tag of its own is quicker to test than one in a niche.
+#[repr(u8)]
 enum Backing {
     Slice,
     Block,

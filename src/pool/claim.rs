@@ -2,13 +2,13 @@
 
 use super::central::{self, Found, Purpose};
 use super::front::Pool;
-use super::map::{Block, Label};
+use super::map::Label;
 use crate::error::Error;
 use crate::kind::Kind;
 
 /// If the block is freed meanwhile, the last claim to go completes that.
 pub struct Claim {
-    block: Block,
+    address: usize,
     kind: Kind,
     purpose: Purpose,
 }
@@ -26,7 +26,7 @@ impl Claim {
         central.claim(block, purpose)?;
         Ok(Some((
             Claim {
-                block,
+                address: block.address,
                 kind,
                 purpose,
             },
@@ -37,7 +37,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        Pool::of(self.kind).update(|central| central.release_claim(self.block, self.purpose));
+        Pool::of(self.kind).update(|central| central.release_claim(self.address, self.purpose));
     }
 }
 
@@ -74,7 +74,8 @@ mod tests {
     fn a_late_claim_outlasts_a_trim(size: usize) {
         let address = allocate(size);
         let (claim, _) = Claim::new(address, Purpose::Use).unwrap().unwrap();
-        claim.block.slot().set_claimed(false);
+        let (_, block) = central::of(KIND).lock().find(address).unwrap();
+        block.slot().set_claimed(false);
         free(address, Owner::Library);
         Pool::of(KIND).trim().unwrap();
         assert!(Pool::of(KIND).stats().held_bytes >= size);

@@ -10,11 +10,16 @@ use std::ptr::NonNull;
 #[inline(always)]
 pub fn blank<T>() -> Result<NonNull<T>, Error> {
     const { assert!(size_of::<T>() <= size_of::<Blank>() && align_of::<T>() <= align_of::<Blank>()) };
-    let spare = Entered::own().and_then(|cache| cache.spare_records.pop());
-    match spare {
+    match Entered::own_quickly().and_then(|cache| cache.spare_records.pop()) {
         Some(record) => Ok(record.cast()),
-        None => Ok(heap::place(Blank::uninit())?.cast()),
+        None => Ok(blank_slowly()?.cast()),
     }
+}
+
+#[cold]
+fn blank_slowly() -> Result<NonNull<Blank>, Error> {
+    let spare = Entered::own().and_then(|cache| cache.spare_records.pop());
+    spare.map_or_else(|| heap::place(Blank::uninit()), Ok)
 }
 
 /// # Safety
@@ -24,11 +29,24 @@ pub unsafe fn reclaim<T>(record: NonNull<T>) {
     // SAFETY: by the caller's promise. The drop may enter the cache itself, so it comes first.
     unsafe {
         record.drop_in_place();
-        if Entered::own()
+        if Entered::own_quickly()
             .and_then(|cache| cache.spare_records.push(record.cast()))
             .is_none()
         {
-            heap::reclaim(record.cast::<Blank>());
+            reclaim_slowly(record.cast());
         }
+    }
+}
+
+/// # Safety
+/// As for [`reclaim`], and the record holds nothing.
+#[cold]
+unsafe fn reclaim_slowly(record: NonNull<Blank>) {
+    if Entered::own()
+        .and_then(|cache| cache.spare_records.push(record))
+        .is_none()
+    {
+        // SAFETY: by the caller's promise.
+        unsafe { heap::reclaim(record) };
     }
 }

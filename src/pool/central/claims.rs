@@ -18,7 +18,8 @@ impl Central {
         Ok(())
     }
 
-    pub fn release_claim(&mut self, block: Block, purpose: Purpose) {
+    pub fn release_claim(&mut self, address: usize, purpose: Purpose) {
+        let block = self.span_at(address).block_around(address);
         self.count_claim(block, purpose, -1)
             .expect("a claim is counted");
         let was_in_flight = purpose == Purpose::InFlight;

@@ -338,8 +338,14 @@ impl Central {
 
     #[inline]
     fn span_of(&self, block: Block) -> SpanRef {
-        // SAFETY: the block is this pool's, whose lock we hold.
-        unsafe { SpanRef::labelled(Label::at(block.address)) }
+        self.span_at(block.address)
+    }
+
+    /// The span of a block of this pool's that starts at `address`.
+    #[inline]
+    fn span_at(&self, address: usize) -> SpanRef {
+        // SAFETY: we hold the lock of the block's pool.
+        unsafe { SpanRef::labelled(Label::at(address)) }
     }
 
     /// Enters a span in the map, so that its blocks are freed into `class`, or removes it.

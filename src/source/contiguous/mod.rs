@@ -134,10 +134,19 @@ fn with_advice(refusal: Error, len: usize) -> Error {
     match Reserve::all().find(|reserve| len <= reserve.page_size) {
         Some(reserve) if reserve.free() == 0 => {
             let count = reserve.total() + 1;
+            let is_unanchorable = matches!(
+                refusal.status(),
+                Status::LockLimit | Status::PermissionDenied
+            );
+            let and_allow = if is_unanchorable {
+                " and allow unanchored"
+            } else {
+                ""
+            };
             Error::new(
                 status,
                 format_args!(
-                    "{refusal}, or reserve hugetlb pages: `echo {count} | sudo tee {reserve}/nr_hugepages`"
+                    "{refusal}, or reserve{and_allow} hugetlb pages: `echo {count} | sudo tee {reserve}/nr_hugepages`"
                 ),
             )
         }
