@@ -276,12 +276,12 @@ typedef struct pinfold_physical_run {
 } pinfold_physical_run;
 
 /**
- * Ordinary memory, with huge pages behind large buffers.
+ * Ordinary memory, with huge pages where the program fills it.
  */
 #define PINFOLD_ALIGNED 0
 
 /**
- * Resident and never swapped.
+ * Resident and never swapped. It is not wiped when it is freed.
  */
 #define PINFOLD_LOCKED 1
 

@@ -7,9 +7,9 @@ use std::fmt;
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
-    /// Ordinary memory, with huge pages behind large buffers.
+    /// Ordinary memory, with huge pages where the program fills it.
     Aligned,
-    /// Resident and never swapped.
+    /// Resident and never swapped. It is not wiped when it is freed.
     Locked,
     /// Page-locked for every CUDA context and mapped into the device.
     CudaHost,

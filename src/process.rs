@@ -4,15 +4,14 @@
 //!
 //! A thread that has one of these takes only those on later lines.
 //!
-//! 1. `ghc`'s collector, then its groups and loans.
-//! 2. `source::cuda_home`'s ledger while it makes a context, and `pool::idle`'s timers.
-//! 3. `device::marks`.
-//! 4. `handle`'s wrapped ranges, and its queue of deleters. No lock is taken under either.
-//! 5. One kind's `source_calls`, in `pool::supply`.
-//! 6. `pool::cache::threads`. Under it a thread waits for owners to leave their caches.
-//! 7. One kind's `pool::central`. A free waits for no other.
-//! 8. The sources' own: the trials, the anchors' table, and the ledger for any other use.
-//!    No lock is taken under these.
+//! 1. `ghc`'s collector and its loans, and `pool::idle`'s timers.
+//! 2. `device::marks`.
+//! 3. One kind's `source_calls`, in `pool::supply`. A free takes it only to give back an excess.
+//! 4. `source::cuda_home`'s ledger.
+//! 5. `pool::cache::threads`. Under it a thread waits for owners to leave their caches.
+//! 6. One kind's `pool::central`.
+//! 7. Those under which no other is taken: the huge pages' trials, the anchors' table, the wrapped
+//!    ranges, and the queue of deleters.
 //!
 //! # Note [Forks]
 //!

@@ -21,9 +21,9 @@ use crate::kind::Kind;
 
 /// What a buffer promises: one of the values below.
 pub type pinfold_kind = u32;
-/// Ordinary memory, with huge pages behind large buffers.
+/// Ordinary memory, with huge pages where the program fills it.
 pub const PINFOLD_ALIGNED: pinfold_kind = 0;
-/// Resident and never swapped.
+/// Resident and never swapped. It is not wiped when it is freed.
 pub const PINFOLD_LOCKED: pinfold_kind = 1;
 /// Page-locked for every CUDA context and mapped into the device.
 pub const PINFOLD_CUDA_HOST: pinfold_kind = 2;

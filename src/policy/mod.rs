@@ -281,6 +281,20 @@ pub fn addresses_wanted(len: usize, is_growing: bool) -> usize {
     }
 }
 
+/// How many addresses a region may take before they are needed. An rlimit on addresses counts them.
+/// So does `mlockall`, which a program may yet call if its lock limit is above the usual ones.
+pub fn spare_addresses(
+    installed: usize,
+    has_address_limit: bool,
+    lock_limit: Option<usize>,
+) -> usize {
+    match lock_limit {
+        _ if has_address_limit => 0,
+        Some(limit) if limit > 64 * MIB => installed.min(limit / 8),
+        _ => installed,
+    }
+}
+
 /// How many addresses a new region takes, when `len` of them are needed now and the process can
 /// spare `spare`. Spans merge only within a region.
 pub fn region_len(usage: Usage, len: usize, is_growing: bool, spare: usize) -> usize {
@@ -299,13 +313,14 @@ pub fn misfits(usage: Usage) -> usize {
     unreserved(usage, usage.free_spans.saturating_sub(kept.max(32 * MIB)))
 }
 
-/// How many bytes of free spans must go back at once.
-#[inline]
+/// How many bytes of free spans must go back at once. It is a little more than the bound asks, so
+/// that the next free need not do the same.
 pub fn excess(usage: Usage, bounds: CacheBounds) -> usize {
-    over_limit(usage).max(unreserved(
-        usage,
-        usage.free_spans.saturating_sub(bounds.free_spans),
-    ))
+    let over_bound = match usage.free_spans > bounds.free_spans {
+        true => usage.free_spans - bounds.free_spans / 8 * 7,
+        false => 0,
+    };
+    over_limit(usage).max(unreserved(usage, over_bound))
 }
 
 #[inline]
@@ -356,8 +371,8 @@ pub const fn credit_before_sample(credit: usize) -> usize {
     credit / 4 * 3
 }
 
-/// The first large block gets huge pages throughout, so that a program with one great array never
-/// waits for a verdict.
+/// The first large block gets huge pages throughout if it would fit in memory, so that a program
+/// with one great array never waits for a verdict.
 pub fn is_large(block_len: usize) -> bool {
     block_len > FIRST_HUGE_CREDIT
 }

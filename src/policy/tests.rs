@@ -176,10 +176,26 @@ fn regions_have_spare_addresses_where_they_cost_nothing() {
 }
 
 #[test]
+fn addresses_are_spared_where_a_limit_may_count_them() {
+    for (has_address_limit, lock_limit, spare) in [
+        (false, None, 16 * GIB),
+        (false, Some(8 * MIB), 16 * GIB),
+        (false, Some(GIB), 128 * MIB),
+        (true, None, 0),
+    ] {
+        assert_eq!(
+            spare_addresses(16 * GIB, has_address_limit, lock_limit),
+            spare,
+            "{lock_limit:?}"
+        );
+    }
+}
+
+#[test]
 fn only_a_limit_takes_what_is_reserved() {
     for (limit, reserved, allowance, expected) in [
         (NONE, 0, GIB, 0),
-        (NONE, 0, 100 * MIB, 150 * MIB),
+        (NONE, 0, 160 * MIB, 130 * MIB),
         (NONE, 280 * MIB, 100 * MIB, 20 * MIB),
         (250 * MIB, 300 * MIB, GIB, 50 * MIB),
         (0, 0, GIB, 200 * MIB),

@@ -64,9 +64,10 @@ fn address_limit() -> Option<usize> {
         .min()
 }
 
-/// How many addresses may be taken before they are needed: none where an rlimit counts them.
+/// How many addresses a region may take before they are needed.
 pub fn spare_addresses() -> usize {
-    address_limit().map_or_else(memory::installed, |_| 0)
+    let lock_limit = soft_limit(libc::RLIMIT_MEMLOCK);
+    policy::spare_addresses(memory::installed(), address_limit().is_some(), lock_limit)
 }
 
 fn own_cgroup(space: &mut [u8]) -> Option<(&'static Cgroups, &str)> {

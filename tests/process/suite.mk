@@ -11,7 +11,7 @@ $(PROCESS)/fork_handlers-jemalloc: tests/process/fork_handlers.c $(STATIC_LIB)
 	@$(NEED) libjemalloc-dev
 	$(call LINK_STATICALLY,$(STATIC_LIB) -l:libjemalloc.a)
 
-PROCESS_TESTS := $(call programs,tests/process/*.c) $(addprefix $(PROCESS)/fork_handlers-,static jemalloc)
+PROCESS_TESTS := $(call programs,tests/process/*.c tests/process/*.hs) $(addprefix $(PROCESS)/fork_handlers-,static jemalloc)
 TESTS += process
 test-process: $(if $(ONLY),$(filter $(PROCESS)/$(ONLY)%,$(PROCESS_TESTS)),$(PROCESS_TESTS))
 	@$(RUN_EACH) env $^

@@ -39,6 +39,13 @@ static void one_large_buffer_is_left_to_malloc(void) { use_then_leave_to_malloc(
 static void middling_ones_are(void) { use_then_leave_to_malloc(10 * MIB); }
 static void small_ones_are(void) { use_then_leave_to_malloc(4096); }
 
+static void a_sparse_table_beyond_the_limit_survives(void) {
+  enter();
+  char *table = pinfold_alloc_zeroed(PINFOLD_ALIGNED, 1024 * MIB, 64, NULL);
+  CHECK(table);
+  for (size_t offset = 0; offset < 1024 * MIB; offset += MIB) table[offset] = 1;
+}
+
 static void what_trim_gives_back_leaves_the_charge(void) {
   static char *data[2048];
   enter();
@@ -52,7 +59,8 @@ static void what_trim_gives_back_leaves_the_charge(void) {
 
 int main(void) {
   void (*const tests[])(void) = {what_trim_gives_back_leaves_the_charge, what_cannot_fit_is_refused,
-                                 one_large_buffer_is_left_to_malloc, middling_ones_are, small_ones_are};
+                                 one_large_buffer_is_left_to_malloc, middling_ones_are, small_ones_are,
+                                 a_sparse_table_beyond_the_limit_survives};
   int controllers = open("/sys/fs/cgroup/cgroup.subtree_control", O_WRONLY);
   CHECK(dprintf(controllers, "+memory") > 0 && mkdir(LIMITED, 0700) == 0 && mkdir(LIMITED "/inner", 0700) == 0);
   CHECK(set_setting(LIMITED "/memory.max", 256 * MIB));

@@ -2,7 +2,7 @@
 //!
 //! # Note [Borrowing a cache]
 //!
-//! Limits, trim and fork must empty the cache of a thread that may be asleep or at work. The owner
+//! Limits, trim and idle return must empty the cache of a thread that may be asleep or at work. The owner
 //! sets `busy` and then reads `open`; a borrower clears `open` and then reads `busy`. Each needs a
 //! fence between its two steps, and the borrower pays for both with `membarrier`. An owner that
 //! finds its cache closed does not wait: it goes to the pool.

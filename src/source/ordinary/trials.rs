@@ -14,7 +14,7 @@
 use crate::policy::{self, Density, FIRST_HUGE_CREDIT};
 use crate::sys::lock::Lock;
 use crate::sys::memory::{self, Extent};
-use crate::sys::{mappings, residency};
+use crate::sys::{capacity, mappings, residency};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -85,8 +85,9 @@ pub fn admit(extent: Extent, block_len: usize) {
             IS_SPARSE.store(true, Relaxed);
         }
     }
-    let is_first_large =
-        policy::is_large(block_len) && !std::mem::replace(&mut trials.has_had_large, true);
+    let is_first_large = policy::is_large(block_len)
+        && !std::mem::replace(&mut trials.has_had_large, true)
+        && capacity::check_fits(extent.len).is_ok();
     let len = if is_first_large {
         extent.len
     } else {
