@@ -193,6 +193,16 @@ pub fn stacks_fit(own: usize, all: usize, bounds: CacheBounds) -> bool {
 
 // ---- Growing and shrinking
 
+/// How much of its buffers a program writes. The less, the less its free memory is resident, and
+/// the more page faults each new layout of that memory costs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    /// Or it is not known yet.
+    Most,
+    Part,
+    NextToNothing,
+}
+
 /// One kind's pool, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
@@ -202,16 +212,16 @@ pub struct Usage {
     /// What the program asked the pool to keep.
     pub reserved: usize,
     pub free_spans: usize,
-    /// Whether the program is known to write little of each buffer. Free memory is then mostly not
-    /// resident, and each new layout of it costs page faults.
-    pub is_sparse: bool,
+    pub writes: Writes,
 }
 
 /// The free blocks that are still whole, and so serve only their own class.
 #[derive(Clone, Copy, Debug)]
 pub struct WholeBlocks {
-    /// In the cache of the thread that asks. The other threads are taken to have as much.
+    /// In the cache of the thread that asks.
     pub in_cache: usize,
+    /// The bytes that the other threads' stacks have places for. Only their owners can count the blocks.
+    pub others_places: usize,
     pub shelved: usize,
     pub threads: usize,
     /// The time since this thread last found them over the slack.
@@ -223,7 +233,10 @@ pub enum Merge {
     Unneeded,
     /// They are over the slack, but merging would cost this program more than it saves.
     Waived,
-    Now,
+    /// The shelves, and the cache of the thread that asks.
+    Own,
+    /// Every thread's cache too, which interrupts them.
+    All,
 }
 
 /// Whether to merge whole blocks before the pool grows by `needed`.
@@ -232,7 +245,9 @@ pub enum Merge {
 /// the block, so it matters only to a program that does not.
 pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> Merge {
     let threads = whole.threads.max(1);
-    let bytes = whole.in_cache * threads + whole.shelved;
+    // A stack gains places by doubling, when it is full.
+    let in_others = whole.others_places / 2;
+    let bytes = whole.in_cache + in_others + whole.shelved;
     let slack = usage.tuning.merge_slack + 2 * MIB * (threads - 1);
     if bytes <= slack.max(usage.held / 8) {
         return Merge::Unneeded;
@@ -241,10 +256,15 @@ pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> 
     let is_hurried = usage.tuning.may_hurry
         && needed <= 4 * MIB
         && (whole.since_crowded).is_some_and(|since| could_write(since) < bytes as u128);
-    if (is_hurried || usage.is_sparse) && bytes <= (128 * MIB).max(usage.held / 3 * 2) {
+    let cut = usage.held.saturating_sub(usage.free_spans);
+    if is_hurried && bytes <= (128 * MIB).max(cut / 3 * 2)
+        || usage.writes == Writes::NextToNothing && bytes <= (64 * MIB).max(cut / 8 * 7)
+    {
         Merge::Waived
+    } else if in_others > bytes / 4 {
+        Merge::All
     } else {
-        Merge::Now
+        Merge::Own
     }
 }
 
@@ -309,7 +329,11 @@ pub fn region_len(usage: Usage, len: usize, is_growing: bool, spare: usize) -> u
 /// whose sizes keep rising would keep them all.
 pub fn misfits(usage: Usage) -> usize {
     let in_use = usage.held.saturating_sub(usage.free_spans);
-    let kept = if usage.is_sparse { in_use } else { in_use / 8 };
+    let kept = match usage.writes {
+        Writes::Most => in_use / 8,
+        Writes::Part => in_use / 2,
+        Writes::NextToNothing => in_use,
+    };
     unreserved(usage, usage.free_spans.saturating_sub(kept.max(32 * MIB)))
 }
 
@@ -394,6 +418,19 @@ pub fn density(len: usize, resident: usize, if_huge: usize, huge_page: usize) ->
         Density::Sparse
     } else {
         Density::Unknown
+    }
+}
+
+/// How many trials, of all ages, show how much the program writes.
+pub const TRIALS_SAMPLED: usize = 4;
+
+/// Judges by `len` bytes on trial that have earned no huge pages. A program that writes over a
+/// sixty-fourth would in time touch all that it holds.
+pub fn writes_without_filling(len: usize, resident: usize) -> Writes {
+    if resident <= len / 64 {
+        Writes::NextToNothing
+    } else {
+        Writes::Part
     }
 }
 

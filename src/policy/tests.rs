@@ -1,5 +1,6 @@
 //! Each decision, by table.
 
+use super::Writes::*;
 use super::*;
 
 const PAGE: usize = 4 * KIB;
@@ -12,7 +13,7 @@ fn usage(kind: Kind, held: usize) -> Usage {
         limit: NONE,
         reserved: 0,
         free_spans: 0,
-        is_sparse: false,
+        writes: Most,
     }
 }
 
@@ -101,22 +102,23 @@ fn whole_blocks_merge_unless_that_costs_more_than_it_saves() {
         Some(Duration::from_secs(1)),
         Some(Duration::from_micros(10)),
     );
-    for (kind, is_sparse, bytes, since_crowded, expected) in [
-        (Kind::Aligned, false, 8 * MIB, slow, Merge::Unneeded),
-        (Kind::Aligned, false, 20 * MIB, slow, Merge::Now),
-        (Kind::Aligned, false, 20 * MIB, None, Merge::Now),
-        (Kind::Aligned, false, 20 * MIB, quick, Merge::Waived),
-        (Kind::Aligned, true, 20 * MIB, slow, Merge::Waived),
-        (Kind::Aligned, false, 200 * MIB, quick, Merge::Now),
-        (Kind::CudaHost, false, 20 * MIB, slow, Merge::Unneeded),
-        (Kind::CudaHost, false, 40 * MIB, quick, Merge::Now),
+    for (kind, writes, bytes, since_crowded, expected) in [
+        (Kind::Aligned, Most, 8 * MIB, slow, Merge::Unneeded),
+        (Kind::Aligned, Most, 20 * MIB, slow, Merge::Own),
+        (Kind::Aligned, Most, 20 * MIB, None, Merge::Own),
+        (Kind::Aligned, Most, 20 * MIB, quick, Merge::Waived),
+        (Kind::Aligned, NextToNothing, 20 * MIB, slow, Merge::Waived),
+        (Kind::Aligned, Most, 200 * MIB, quick, Merge::Own),
+        (Kind::CudaHost, Most, 20 * MIB, slow, Merge::Unneeded),
+        (Kind::CudaHost, Most, 40 * MIB, quick, Merge::Own),
     ] {
         let usage = Usage {
-            is_sparse,
+            writes,
             ..usage(kind, 64 * MIB)
         };
         let whole = WholeBlocks {
             in_cache: bytes,
+            others_places: 0,
             shelved: 0,
             threads: 1,
             since_crowded,
@@ -125,6 +127,28 @@ fn whole_blocks_merge_unless_that_costs_more_than_it_saves() {
             merge_before_growing(usage, whole, MIB),
             expected,
             "{usage:?} {whole:?}"
+        );
+    }
+}
+
+#[test]
+fn other_threads_are_interrupted_only_for_much() {
+    for (in_cache, others_places, expected) in [
+        (0, 20 * MIB, Merge::Unneeded),
+        (100 * MIB, 20 * MIB, Merge::Own),
+        (0, GIB, Merge::All),
+    ] {
+        let whole = WholeBlocks {
+            in_cache,
+            others_places,
+            shelved: 0,
+            threads: 4,
+            since_crowded: None,
+        };
+        assert_eq!(
+            merge_before_growing(usage(Kind::Aligned, 64 * MIB), whole, MIB),
+            expected,
+            "{whole:?}"
         );
     }
 }
@@ -231,14 +255,15 @@ fn only_a_limit_takes_what_is_reserved() {
 
 #[test]
 fn free_spans_that_do_not_fit_go_back() {
-    for (is_sparse, in_use, free_spans, expected) in [
-        (false, 0, 30 * MIB, 0),
-        (false, 0, 100 * MIB, 68 * MIB),
-        (false, 800 * MIB, 300 * MIB, 200 * MIB),
-        (true, 800 * MIB, 300 * MIB, 0),
+    for (writes, in_use, free_spans, expected) in [
+        (Most, 0, 30 * MIB, 0),
+        (Most, 0, 100 * MIB, 68 * MIB),
+        (Most, 800 * MIB, 300 * MIB, 200 * MIB),
+        (Part, 800 * MIB, 500 * MIB, 100 * MIB),
+        (NextToNothing, 800 * MIB, 500 * MIB, 0),
     ] {
         let usage = Usage {
-            is_sparse,
+            writes,
             free_spans,
             ..usage(Kind::Aligned, in_use + free_spans)
         };
@@ -263,6 +288,14 @@ fn only_a_long_or_a_full_trial_is_dense() {
             "{resident} of {len}"
         );
     }
+}
+
+#[test]
+fn a_tenth_is_not_next_to_nothing() {
+    assert_eq!(
+        [0, 32 * PAGE, 6 * MIB].map(|resident| writes_without_filling(64 * MIB, resident)),
+        [NextToNothing, NextToNothing, Part]
+    );
 }
 
 #[test]

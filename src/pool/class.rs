@@ -41,7 +41,8 @@ impl Class {
         let mask = align.wrapping_sub(1);
         let last = size.wrapping_sub(1) | mask | 15;
         // One branch for all that can be wrong.
-        let faults = in_register(mask & (align | !(UNCACHED_ALIGN / 2 - 1)) | last / COARSE_END);
+        let faults =
+            in_register((mask & (align | !(UNCACHED_ALIGN / 2 - 1))) | (last / COARSE_END));
         // A float's exponent and top three bits are the class, and it holds these numbers exactly.
         let number = |last: usize| (last as i32 as f32).to_bits() as usize >> 20;
         (faults == 0).then(|| Class(number(last) - number(15)))

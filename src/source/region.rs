@@ -1,6 +1,7 @@
 //! What a source gives, and what the pool may ask of it.
 
 use crate::error::Error;
+use crate::policy::Writes;
 use crate::sys::memory::Extent;
 use std::time::Duration;
 
@@ -106,9 +107,9 @@ pub trait Source: Sync {
         false
     }
 
-    /// Whether the program is known to write little of what it gets from this source.
-    fn is_sparse(&self) -> bool {
-        false
+    /// How much the program writes of what it gets from this source. It takes no lock.
+    fn writes(&self) -> Writes {
+        Writes::Most
     }
 
     /// Whether growth has left work for [`Source::tend`].

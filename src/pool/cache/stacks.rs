@@ -227,6 +227,11 @@ impl Cache {
         ALL_PLACES.fetch_sub(places, Relaxed);
     }
 
+    /// The bytes that all other caches have places for.
+    pub fn others_places(&self) -> usize {
+        ALL_PLACES.load(Relaxed).saturating_sub(self.places.get())
+    }
+
     pub fn has_places(&self) -> bool {
         self.places.get() > 0
     }

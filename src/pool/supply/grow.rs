@@ -122,6 +122,7 @@ impl Supply {
         }
         let whole = WholeBlocks {
             in_cache,
+            others_places: cache.as_ref().map_or(0, |cache| cache.others_places()),
             shelved: central.shelved_bytes(),
             threads: threads::count(),
             since_crowded: cache.as_ref().map(|cache| now - cache.last_crowded.get()),
@@ -133,12 +134,18 @@ impl Supply {
         );
         if let Some(cache) = cache.filter(|_| merge != Merge::Unneeded) {
             cache.last_crowded.set(now);
-            if merge == Merge::Now {
+            if merge == Merge::Own {
                 cache.drain(self.kind, &mut central);
             }
         }
-        if merge == Merge::Now {
-            central.clear_shelves();
+        match merge {
+            Merge::Own => central.clear_shelves(),
+            Merge::All => {
+                drop(central);
+                threads::drain_all(self.kind, || {});
+                central = self.central();
+            }
+            Merge::Unneeded | Merge::Waived => {}
         }
         loop {
             if let Some(allocation) = carve(&mut central)? {

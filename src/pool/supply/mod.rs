@@ -91,7 +91,7 @@ impl Supply {
             limit: self.limit(),
             reserved: self.reserved.load(Relaxed),
             free_spans,
-            is_sparse: self.source().is_sparse(),
+            writes: self.source().writes(),
         }
     }
 

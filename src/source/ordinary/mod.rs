@@ -6,7 +6,7 @@ pub use trials::reset_in_child;
 
 use super::region::{Region, Source, Traits, Vacated};
 use crate::error::Error;
-use crate::policy;
+use crate::policy::{self, Writes};
 use crate::sys::locking::{self, NewMappings};
 use crate::sys::memory::{self, Extent};
 use crate::sys::populate::populate;
@@ -115,8 +115,12 @@ impl Source for Ordinary {
         }
     }
 
-    fn is_sparse(&self) -> bool {
-        !self.locks && trials::is_sparse()
+    fn writes(&self) -> Writes {
+        if self.locks {
+            Writes::Most
+        } else {
+            trials::writes()
+        }
     }
 
     fn has_chores(&self) -> bool {

@@ -11,17 +11,17 @@
 //! as it allocates has its verdict before the credit runs out. A program that allocates first and
 //! fills later is noticed by the idle thread.
 
-use crate::policy::{self, Density, FIRST_HUGE_CREDIT};
+use crate::policy::{self, Density, FIRST_HUGE_CREDIT, Writes};
 use crate::sys::lock::Lock;
 use crate::sys::memory::{self, Extent};
 use crate::sys::{capacity, mappings, residency};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 static TRIALS: Lock<Trials> = Lock::new(Trials::new());
 static HAS_NEWS: AtomicBool = AtomicBool::new(false);
-/// The latest verdict.
-static IS_SPARSE: AtomicBool = AtomicBool::new(false);
+/// The latest [`Writes`].
+static WRITES: AtomicU8 = AtomicU8::new(Writes::Most as u8);
 
 #[derive(Clone, Copy)]
 struct Trial {
@@ -47,8 +47,8 @@ struct Trials {
     filled: usize,
 }
 
-pub fn is_sparse() -> bool {
-    IS_SPARSE.load(Relaxed)
+pub fn writes() -> Writes {
+    [Writes::Most, Writes::Part, Writes::NextToNothing][WRITES.load(Relaxed) as usize]
 }
 
 /// Whether a trial has begun since the last call.
@@ -80,9 +80,9 @@ pub fn admit(extent: Extent, block_len: usize) {
     if trials.credit < extent.len
         && let Some(newest) = trials.open.len().checked_sub(1)
     {
-        // A program that asks for more and has not touched the last may never touch it.
-        if !trials.judge(newest) && trials.open[newest].resident == 0 {
-            IS_SPARSE.store(true, Relaxed);
+        trials.judge(newest);
+        if trials.credit < extent.len {
+            WRITES.store(trials.sample_writes() as u8, Relaxed);
         }
     }
     let is_first_large = policy::is_large(block_len)
@@ -177,6 +177,22 @@ impl Trials {
         Extent::between(granted.end(), extent.end())
     }
 
+    fn sample_writes(&self) -> Writes {
+        // The newest alone would mislead, since other threads may not have written theirs yet.
+        let sample = self
+            .open
+            .iter()
+            .step_by(self.open.len().div_ceil(policy::TRIALS_SAMPLED).max(1));
+        let add = |(len, resident), trial: &Trial| {
+            (
+                len + trial.extent.len,
+                resident + residency::of(trial.extent).resident,
+            )
+        };
+        let (len, resident) = sample.fold((0, 0), add);
+        policy::writes_without_filling(len, resident)
+    }
+
     /// Looks at one trial, and returns whether that ended it.
     fn judge(&mut self, position: usize) -> bool {
         let trial = &mut self.open[position];
@@ -192,14 +208,11 @@ impl Trials {
         ) {
             Density::Unknown => false,
             Density::Sparse => {
-                IS_SPARSE.store(true, Relaxed);
                 (trial.is_sparse, self.granted, self.filled) = (true, 0, self.filled / 2);
-                // A range that has one small page can no longer get a huge one by a fault.
-                let is_over = now.if_huge == trial.extent.len;
-                is_over.then(|| self.open.remove(position)).is_some()
+                false
             }
             Density::Dense => {
-                IS_SPARSE.store(false, Relaxed);
+                WRITES.store(Writes::Most as u8, Relaxed);
                 let dense = self.open.remove(position).extent;
                 advise(dense, true);
                 self.filled += std::mem::take(&mut self.granted);
