@@ -245,9 +245,12 @@ pub enum Merge {
 /// the block, so it matters only to a program that does not.
 pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> Merge {
     let threads = whole.threads.max(1);
-    // A stack gains places by doubling, when it is full.
-    let in_others = whole.others_places / 2;
-    let bytes = whole.in_cache + in_others + whole.shelved;
+    // A stack gains places by doubling, when it is full. Emptying every cache costs every thread its
+    // misses, so a moderate amount is left to the owners, who are taken to have what this one has.
+    let in_others =
+        Some(whole.others_places / 2).filter(|&bytes| bytes > (64 * MIB).max(usage.held / 8));
+    let bytes =
+        whole.in_cache + in_others.unwrap_or(whole.in_cache * (threads - 1)) + whole.shelved;
     let slack = usage.tuning.merge_slack + 2 * MIB * (threads - 1);
     if bytes <= slack.max(usage.held / 8) {
         return Merge::Unneeded;
@@ -261,7 +264,7 @@ pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> 
         || usage.writes == Writes::NextToNothing && bytes <= (64 * MIB).max(cut / 8 * 7)
     {
         Merge::Waived
-    } else if in_others > bytes / 4 {
+    } else if in_others.is_some() {
         Merge::All
     } else {
         Merge::Own
