@@ -108,6 +108,14 @@ pub fn map_addresses(len: usize, align: usize) -> Result<Extent, Error> {
     Ok(kept)
 }
 
+/// Whether the kernel would promise `len` bytes.
+pub fn check_overcommit(len: usize) -> Result<(), Error> {
+    let promised = map_anywhere(len, libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: the mapping is fresh, and is not handed out.
+    unsafe { unmap(promised.map_err(|errno| refusal(len, errno))?) };
+    Ok(())
+}
+
 /// Makes addresses from [`map_addresses`] usable. They read as zero at first.
 pub fn commit(extent: Extent) -> Result<(), Error> {
     let access = libc::PROT_READ | libc::PROT_WRITE;

@@ -14,7 +14,8 @@ pub fn of(extent: Extent) -> Residency {
     let (page, huge) = (memory::page_size(), memory::huge_page_size());
     let mut flags = [0u8; 2048];
     let (mut found, mut last_touched) = (Residency::default(), None);
-    for piece in extent.pieces(flags.len() * page) {
+    // An emulator with larger pages than its host's still writes a flag for each 4 KiB.
+    for piece in extent.pieces(flags.len() * 4096) {
         // SAFETY: there is a flag for each page of the piece.
         if unsafe { libc::mincore(piece.as_ptr(), piece.len, flags.as_mut_ptr()) } != 0 {
             continue;

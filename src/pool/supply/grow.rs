@@ -317,8 +317,15 @@ impl Supply {
 
     /// Brings a span that was vacant into use, and returns the free spans still locked.
     fn restore(&self, span: SpanRef, shape: Shape) -> Result<Locked, Error> {
-        let part = span.extent();
-        if let Err(error) = map::cover(part).and_then(|()| self.source().restore(part, shape.len)) {
+        let (part, region) = (span.extent(), self.region_of(span));
+        // SAFETY: the span is taken, so nothing uses its pages.
+        let undo = |_: &Error| _ = unsafe { self.source().vacate(&region, part) };
+        // The map comes second, since its leaves would outlast an absurd request.
+        if let Err(error) = self
+            .source()
+            .restore(part, shape.len)
+            .and_then(|()| map::cover(part).inspect_err(undo))
+        {
             self.central().spans.put(span, State::Vacant);
             self.release_emptied();
             return Err(error);
@@ -328,6 +335,11 @@ impl Supply {
         span.region().held.update(|held| held + part.len);
         central.spans.put(span, State::Cached);
         Ok(central)
+    }
+
+    fn region_of(&self, span: SpanRef) -> Region {
+        let _central = self.central();
+        span.region().region.get()
     }
 
     fn add_whole_region(&self, len: usize, align: usize, size: usize) -> Result<Locked, Error> {

@@ -28,6 +28,13 @@ impl Source for Ordinary {
     }
 
     fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
+        // Bare addresses are never refused, and terabytes of them overwhelm an emulator.
+        if len > memory::installed() {
+            match self.locks || locking::new_mappings() == NewMappings::Locked {
+                true => capacity::check_fits(len)?,
+                false => memory::check_overcommit(len)?,
+            }
+        }
         let extent = memory::map_addresses(len, memory::huge_alignment(len, align))?;
         // Under `mlockall` even bare addresses count against the lock limit.
         locking::unlock(extent);
