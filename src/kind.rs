@@ -7,9 +7,9 @@ use std::fmt;
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
-    /// Ordinary memory, with huge pages behind large buffers.
+    /// Ordinary memory, with huge pages where the program fills it.
     Aligned,
-    /// Resident and never swapped.
+    /// Resident and never swapped. It is not wiped when it is freed.
     Locked,
     /// Page-locked for every CUDA context and mapped into the device.
     CudaHost,
@@ -41,6 +41,20 @@ impl Kind {
         matches!(self, Kind::CudaHost | Kind::CudaWriteCombined)
     }
 }
+
+/// An array with an element for each kind, in a constant.
+macro_rules! for_each_kind {
+    (|$kind:ident| $element:expr) => {
+        for_each_kind!(|$kind| $element, Aligned Locked CudaHost CudaWriteCombined Contiguous)
+    };
+    (|$kind:ident| $element:expr, $($name:ident)+) => {
+        [$({
+            let $kind = Kind::$name;
+            $element
+        }),+]
+    };
+}
+pub(crate) use for_each_kind;
 
 impl TryFrom<u32> for Kind {
     type Error = Error;

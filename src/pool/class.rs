@@ -1,16 +1,19 @@
 //! Size classes: blocks of one class can stand in for each other, so they can be cached.
 
+use super::hint::in_register;
 use crate::kind::Kind;
+use crate::policy::{MAX_CACHED, MAX_IN_SLAB};
 
 /// Spans start and end at multiples of this, whatever the OS's page size.
 pub const UNIT: usize = 4096;
 
-/// Blocks up to this size are cut from slabs; each larger one is a span.
-const MAX_IN_SLAB: usize = 32 << 10;
+/// The least alignment that has no class. Such a block is whole pages, skips the threads' caches and
+/// merges when it is freed.
+pub const UNCACHED_ALIGN: usize = 2 * UNIT;
+
 /// Eight classes for each doubling up to here, and sixteen from here on.
 const COARSE_END: usize = 16 << 20;
 const COARSE_CLASSES: usize = 161;
-const MAX_CACHED: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Class(usize);
@@ -36,13 +39,13 @@ impl Class {
     #[inline(always)]
     pub fn of_common(size: usize, align: usize) -> Option<Class> {
         let mask = align.wrapping_sub(1);
-        if mask & (align | !(UNIT - 1)) != 0 {
-            return None;
-        }
         let last = size.wrapping_sub(1) | mask | 15;
+        // One branch for all that can be wrong.
+        let faults =
+            in_register((mask & (align | !(UNCACHED_ALIGN / 2 - 1))) | (last / COARSE_END));
         // A float's exponent and top three bits are the class, and it holds these numbers exactly.
         let number = |last: usize| (last as i32 as f32).to_bits() as usize >> 20;
-        (last < COARSE_END).then(|| Class(number(last) - number(15)))
+        (faults == 0).then(|| Class(number(last) - number(15)))
     }
 
     /// [`Class::of_common`], for sizes over 16 MiB too.
@@ -81,16 +84,6 @@ impl Class {
         let size = self.size();
         let whole_units = size * (UNIT >> size.trailing_zeros().min(UNIT.ilog2()));
         MAX_IN_SLAB.next_multiple_of(whole_units)
-    }
-
-    /// The most blocks that one thread keeps.
-    pub fn cache_depth(self) -> usize {
-        match self.size() {
-            ..=1024 => 256,
-            1025..=MAX_IN_SLAB => 128,
-            size if size <= 1 << 20 => 64,
-            _ => 16,
-        }
     }
 }
 
