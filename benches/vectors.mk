@@ -27,7 +27,7 @@ bench-formulas: $(FORMULA_BENCH)
 
 BENCHES += examples
 RACED := Raid6 Audio KMeans
-$(RACED:%=$(BUILD)/haskell/bench/examples/%): private GHC_FLAGS += -O2
+$(RACED:%=$(BUILD)/examples/%) $(RACED:%=$(BUILD)/haskell/bench/examples/%): private GHC_FLAGS += -O2
 bench-examples: $(RACED:%=$(BUILD)/examples/%) $(RACED:%=$(BUILD)/haskell/bench/examples/%)
 	@$(NEED) python3=python3 time
 	python3 haskell/bench/examples/race.py $(BUILD)/examples $(BUILD)/haskell/bench/examples

@@ -5,6 +5,8 @@ module Main (main) where
 
 import Control.Monad (forM_, replicateM)
 import Control.Monad.ST (runST)
+import Data.Int (Int32)
+import Data.List (foldl1')
 import Data.Maybe (listToMaybe)
 import qualified Data.Vector as Boxed
 import qualified Data.Vector.Generic as G
@@ -19,41 +21,50 @@ import Text.Printf (printf)
 
 type Point = AVector Float
 
-dimensions, clusters :: Int
+-- | Some points, one after another, and again as a vector for each dimension. One formula over
+-- those measures all the points at once.
+data Batch = Batch (AVector Word8) [AVector Float]
+
+dimensions, clusters, batchBytes :: Int
 dimensions = 128
 clusters = 16
+batchBytes = 1024 * dimensions
 
-distance :: Point -> Point -> Float
-distance = E.sumZipWith (\x y -> let d = x - y in d * d)
-
-row :: AVector Float -> Int -> Point
-row table n = G.slice (n * dimensions) dimensions table
-
--- | The nearest centre, and the square of the distance to it.
-nearest :: Boxed.Vector Point -> Point -> (Int, Float)
-nearest centres point = G.ifoldl' closer (0, 1 / 0) centres
+batchOf :: AVector Word8 -> Batch
+batchOf bytes = Batch bytes [E.map E.convert (column d) | d <- [0 .. dimensions - 1]]
   where
-    closer best n centre = let d = distance point centre in if d < snd best then (n, d) else best
+    column d = G.generate (G.length bytes `quot` dimensions) (\n -> bytes G.! (n * dimensions + d)) :: AVector Word8
+
+row :: AVector Word8 -> Int -> AVector Word8
+row bytes n = G.slice (n * dimensions) dimensions bytes
+
+-- | For each point, its nearest centre and the square of the distance to that.
+nearest :: Boxed.Vector Point -> Batch -> (AVector Int32, AVector Float)
+nearest centres (Batch _ columns) = foldl1' closer [(G.replicate (G.length far) n, far) | (n, far) <- zip [0 ..] (map distances (G.toList centres))]
+  where
+    distances centre = E.vector (foldl1' (+) [let d = E.each column - E.constant c in d * d | (column, c) <- zip columns (G.toList centre)])
+    closer (best, least) (next, far) =
+      (E.zipWith (E.select (E.each far E.< E.each least)) next best, E.zipWith E.min least far)
 
 -- | Moves each centre to the mean of its points.
-improve :: AVector Float -> Boxed.Vector Point -> Boxed.Vector Point
-improve points centres = runST $ do
+improve :: [Batch] -> Boxed.Vector Point -> Boxed.Vector Point
+improve batches centres = runST $ do
   sums <- Boxed.fromList <$> replicateM clusters (M.new dimensions)
   sizes <- M.new clusters
-  let add = E.zipWithInto (+)
-  forM_ [0 .. G.length points `quot` dimensions - 1] $ \n -> do
-    let cluster = fst (nearest centres (row points n))
-    add (sums G.! cluster) (sums G.! cluster) (row points n)
-    M.modify sizes (+ 1) cluster
+  let add = E.zipWithInto (\total byte -> total + E.convert byte)
+  forM_ batches $ \batch@(Batch bytes _) -> flip G.imapM_ (fst (nearest centres batch)) $ \n label -> do
+    let total = sums G.! fromIntegral label
+    add total total (row bytes n)
+    M.modify sizes (+ 1) (fromIntegral label)
   let mean centre size total = if size == 0 then centre else E.map (/ E.constant size) (total :: Point)
   Boxed.zipWith3 mean centres <$> (G.convert <$> U.unsafeFreeze sizes) <*> traverse G.unsafeFreeze sums
 
 main :: IO ()
 main = do
   path <- maybe getExecutablePath pure . listToMaybe =<< getArgs
-  bytes <- withBinaryFile path ReadMode (\file -> hFileSize file >>= hGetVector file . fromInteger) :: IO (AVector Word8)
-  let points = E.map E.convert bytes
-      count = G.length points `quot` dimensions
-      centres = iterate (improve points) (G.generate clusters (\n -> row points (n * count `quot` clusters))) !! 10
-      spread = sum [realToFrac (snd (nearest centres (row points n))) | n <- [0 .. count - 1]] / fromIntegral count :: Double
+  bytes <- withBinaryFile path ReadMode (\file -> hFileSize file >>= hGetVector file . fromInteger)
+  let count = G.length bytes `quot` dimensions
+      batches = [batchOf (G.take batchBytes (G.drop at bytes)) | at <- [0, batchBytes .. count * dimensions - 1]]
+      centres = iterate (improve batches) (G.generate clusters (\n -> E.map E.convert (row bytes (n * count `quot` clusters)))) !! 10
+      spread = sum [E.sumMap E.convert (snd (nearest centres batch)) | batch <- batches] / fromIntegral count :: Double
   printf "%d points in %d clusters; mean distance %.0f\n" count clusters (sqrt spread)

@@ -1,4 +1,5 @@
 {-# LANGUAGE BangPatterns #-}
+{-# LANGUAGE MonoLocalBinds #-}
 
 -- | examples/Audio.hs on Storable vectors.
 module Main (main) where
@@ -28,7 +29,10 @@ stream !history !peak left right output = do
       sample v at = int2Float (fromIntegral (S.unsafeIndex v at))
       !weights = taps
       !signal = history <> S.generate count (\at -> min 1 (max (sample l at * (0.9 / 32768) + sample r at * (0.6 / 32768)) (-1)))
-      !smooth = S.generate count (\at -> S.ifoldl' (\total n tap -> total + tap * S.unsafeIndex signal (at + n)) 0 weights)
+      filtered !at !n !total
+        | n == S.length weights = total
+        | otherwise = filtered at (n + 1) (total + S.unsafeIndex weights n * S.unsafeIndex signal (at + n))
+      !smooth = S.generate count (\at -> filtered at 0 0)
   if count == 0
     then pure peak
     else do

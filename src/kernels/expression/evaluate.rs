@@ -118,7 +118,7 @@ unsafe fn run(
 }
 
 /// Vectors of fewer tiles than this are likely to be in a cache already.
-const FETCH_AHEAD_FROM: usize = 1024;
+const FETCH_AHEAD_FROM: usize = 4096;
 /// More vectors than this are mostly slices of one, as in a filter.
 const MOST_FETCHED: usize = 4;
 

@@ -55,7 +55,7 @@ data Placement
   | -- | Nowhere: the request is invalid, or needs names that cannot be used.
     Refused
 
--- | @encode@ in @src/ghc/exports.rs@: a number in the low four bits, and its argument above.
+-- | @encode@ in @src/ghc/exports/advice.rs@: a number in the low four bits, and its argument above.
 newtype Advice = Advice Int
 
 -- | Frees what has died, collects if it is time, and says where the buffer goes.

@@ -1,4 +1,4 @@
--- | What is asked of the core's collector. @Wish@ in @src/ghc/exports.rs@ is the other side.
+-- | What is asked of the core's collector. @Wish@ in @src/ghc/exports/wish.rs@ is the other side.
 module Pinfold.Internal.Request
   ( Request (..)
   , Wish (..)
