@@ -38,11 +38,15 @@ batchOf bytes = Batch bytes [E.map E.convert (column d) | d <- [0 .. dimensions 
 row :: AVector Word8 -> Int -> AVector Word8
 row bytes n = G.slice (n * dimensions) dimensions bytes
 
--- | For each point, its nearest centre and the square of the distance to that.
-nearest :: Boxed.Vector Point -> Batch -> (AVector Int32, AVector Float)
+-- | For each point, a centre's number and the square of the distance to it.
+type Nearest = (AVector Int32, AVector Float)
+
+nearest :: Boxed.Vector Point -> Batch -> Nearest
 nearest centres (Batch _ columns) = foldl1' closer [(G.replicate (G.length far) n, far) | (n, far) <- zip [0 ..] (map distances (G.toList centres))]
   where
+    distances :: Point -> AVector Float
     distances centre = E.vector (foldl1' (+) [let d = E.each column - E.constant c in d * d | (column, c) <- zip columns (G.toList centre)])
+    closer :: Nearest -> Nearest -> Nearest
     closer (best, least) (next, far) =
       (E.zipWith (E.select (E.each far E.< E.each least)) next best, E.zipWith E.min least far)
 
@@ -56,7 +60,8 @@ improve batches centres = runST $ do
     let total = sums G.! fromIntegral label
     add total total (row bytes n)
     M.modify sizes (+ 1) (fromIntegral label)
-  let mean centre size total = if size == 0 then centre else E.map (/ E.constant size) (total :: Point)
+  let mean :: Point -> Float -> Point -> Point
+      mean centre size total = if size == 0 then centre else E.map (/ E.constant size) total
   Boxed.zipWith3 mean centres <$> (G.convert <$> U.unsafeFreeze sizes) <*> traverse G.unsafeFreeze sums
 
 main :: IO ()
