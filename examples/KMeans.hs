@@ -23,17 +23,17 @@ type Point = AVector Float
 
 -- | Some points, one after another, and again as a vector for each dimension. One formula over
 -- those measures all the points at once.
-data Batch = Batch (AVector Word8) [AVector Float]
+data Batch = Batch (AVector Word8) [AVector Word8]
 
 dimensions, clusters, batchBytes :: Int
 dimensions = 128
 clusters = 16
-batchBytes = 1024 * dimensions
+batchBytes = 5000 * dimensions
 
 batchOf :: AVector Word8 -> Batch
-batchOf bytes = Batch bytes [E.map E.convert (column d) | d <- [0 .. dimensions - 1]]
+batchOf bytes = Batch bytes (map column [0 .. dimensions - 1])
   where
-    column d = G.generate (G.length bytes `quot` dimensions) (\n -> bytes G.! (n * dimensions + d)) :: AVector Word8
+    column d = G.generate (G.length bytes `quot` dimensions) (\n -> bytes G.! (n * dimensions + d))
 
 row :: AVector Word8 -> Int -> AVector Word8
 row bytes n = G.slice (n * dimensions) dimensions bytes
@@ -45,7 +45,7 @@ nearest :: Boxed.Vector Point -> Batch -> Nearest
 nearest centres (Batch _ columns) = foldl1' closer [(G.replicate (G.length far) n, far) | (n, far) <- zip [0 ..] (map distances (G.toList centres))]
   where
     distances :: Point -> AVector Float
-    distances centre = E.vector (foldl1' (+) [let d = E.each column - E.constant c in d * d | (column, c) <- zip columns (G.toList centre)])
+    distances centre = E.vector (foldl1' (+) [let d = E.convert (E.each column) - E.constant c in d * d | (column, c) <- zip columns (G.toList centre)])
     closer :: Nearest -> Nearest -> Nearest
     closer (best, least) (next, far) =
       (E.zipWith (E.select (E.each far E.< E.each least)) next best, E.zipWith E.min least far)
