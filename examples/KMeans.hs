@@ -33,7 +33,7 @@ batchBytes = 5000 * dimensions
 batchOf :: AVector Word8 -> Batch
 batchOf bytes = Batch bytes (map column [0 .. dimensions - 1])
   where
-    column d = G.generate (G.length bytes `quot` dimensions) (\n -> bytes G.! (n * dimensions + d))
+    column d = G.generate (G.length bytes `quot` dimensions) (\n -> bytes G.! (n * dimensions + d)) :: AVector Word8
 
 row :: AVector Word8 -> Int -> AVector Word8
 row bytes n = G.slice (n * dimensions) dimensions bytes
