@@ -1,12 +1,13 @@
 # Draws the README's chart from the output of `make bench`: a bar for each headline named below.
 BEGIN {
   FS = " [|] "
-  count = split("Haskell, usual inputs, allocate and drop;Haskell, usual inputs, the same up to 4 KiB;" \
-    "Haskell, usual inputs, allocate and fill;Haskell, first fill of 512 MiB;Haskell, kernels, from 1 KiB;" \
-    "C, usual inputs, all sizes;C, usual inputs, above 256 KiB;Rust, allocate and drop", wanted, ";")
+  count = split("Haskell, generated programs at -N1;Haskell, generated programs at -N2;Haskell, allocate and drop;" \
+    "Haskell, formulas;Haskell, kernels, from 1 KiB;C, generated workloads;C, usual inputs, all sizes;" \
+    "C, doubling to 1 GiB;Rust, allocate and drop", wanted, ";")
 }
 
-$1 == "speed-up" { peer[$2] = $3; ratio[$2] = $4 }
+# Where a headline has several peers, the one that is hardest to beat.
+$1 == "speed-up" && (!($2 in ratio) || $4 < ratio[$2]) { peer[$2] = $3; ratio[$2] = $4 }
 
 function x(value) { return 430 + 54 * log(value) / log(2) }
 
@@ -24,7 +25,6 @@ END {
     if (!(name in ratio)) { print "the benchmark output has no headline for: " name > "/dev/stderr"; exit 1 }
     label = name
     sub(/usual inputs, /, "", label)
-    sub(/the same/, "allocate and drop", label)
     y = 16 + 28 * row
     end = x(ratio[name])
     printf "<text x='420' y='%d' text-anchor='end'>%s (vs %s)</text>\n", y + 14, label, peer[name]

@@ -1,13 +1,15 @@
 # The Haskell allocator under each flavour of the runtime. A run is FLAVOUR:WHAT:RTS-FLAGS.
+# The sanity check (-DS) goes with -qg. Parallel collectors can both copy one weak pointer, and the
+# check then trips over the stale key in the copy that they discard.
 LIFETIME := $(BUILD)/tests/lifetime/Lifetime
 LIFETIME_RUNS := \
   plain::-A1m threaded::-N2 \
   threaded:safety:-N1,-A16k threaded:safety:-N4,-A256m threaded:safety:-N8,-qg,-C0.001 \
   threaded:safety:-N2,-c threaded:safety:-N3,-G3 threaded::-N2,--nonmoving-gc \
-  threaded:reclaiming:-A64m debug:finalizers:-N2,-DS,-A8m
+  threaded:reclaiming:-A64m debug:finalizers:-N2,-DS,-qg,-A8m
 LIFETIME_SLOW_RUNS := \
   $(foreach n,1 2 3 4 5 6 7 8,threaded:safety:-N$n,-A64k threaded:safety:-N$n,--nonmoving-gc) \
-  plain::-c plain::-G1 plain::--nonmoving-gc threaded::-N4,-A64m debug:safety:-N2,-DS,-A8m
+  plain::-c plain::-G1 plain::--nonmoving-gc threaded::-N4,-A64m debug:safety:-N2,-DS,-qg,-A8m
 
 $(LIFETIME): private GHC_FLAGS += -package unix
 
