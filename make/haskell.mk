@@ -21,7 +21,8 @@ haskell: haskell-tools
 NO_PARTIAL_WARNING := -Wno-unrecognised-warning-flags -Wno-x-partial
 
 # DIR/Name.hs becomes $(BUILD)/DIR/Name. GHC knows best what is out of date.
-GHC = $(CABAL) -v0 exec -- ghc -v0 -O -Wall -Wno-missing-signatures $(NO_PARTIAL_WARNING) -Werror -threaded -rtsopts \
+GHC = $(CABAL) -v0 exec -- ghc $(GHC_PROGRAM)
+GHC_PROGRAM = -v0 -O -Wall -Wno-missing-signatures $(NO_PARTIAL_WARNING) -Werror -threaded -rtsopts \
   -i$(<D) -outputdir $@.objects $< -o $@
 
 $(BUILD)/%: %.hs haskell
@@ -36,5 +37,8 @@ test-haskell: haskell-tools
 SLOW_TESTS += older-cpus
 test-older-cpus: haskell-tools
 	@$(NEED) qemu-x86_64=qemu-user
-	$(CABAL) build vector-O2
-	for cpu in qemu64 max; do qemu-x86_64 -cpu $$cpu "$$($(CABAL) -v0 list-bin vector-O2)" formulas: || exit; done
+	@mkdir -p $(BUILD)
+	for cpu in qemu64 max; do \
+	  printf '#!/bin/sh\nexec qemu-x86_64 -cpu %s "$$@" formulas:\n' $$cpu >$(BUILD)/emulate && chmod +x $(BUILD)/emulate && \
+	  $(CABAL) test --test-show-details=direct --test-wrapper=$(abspath $(BUILD))/emulate vector-O2 || exit; \
+	done

@@ -122,6 +122,7 @@ impl Operation {
             }),
             Self::SaturatingAdd => each!(T in integers, |x, y, _| x.saturating_add(y)),
             Self::SaturatingSub => each!(T in integers, |x, y, _| x.saturating_sub(y)),
+            Self::GaloisMul if element != Element::U8 => None,
             Self::GaloisMul => Some(compile!(level, |_simd, call| {
                 if call.detail & 2 == 0 {
                     return map::<u8, u8, LINE>(call, |x, y, _| galois::product(x, galois::multiples(y)));
@@ -149,6 +150,7 @@ impl Operation {
             Self::Truncate => each!(T in floats, |x, _, _| x.trunc()),
             Self::Exp => each!(T in floats, #[inline(always)] |x, _, _| x.exponential()),
             Self::Log => each!(T in floats, #[inline(always)] |x, _, _| x.logarithm()),
+            Self::Power | Self::Libm if !element.is_float() => None,
             Self::Power if element == Element::F32 => Some(compile!(level, |_simd, call| map::<f32, f32, 1>(call, |x, y, _| powf(x, y)))),
             Self::Power => Some(compile!(level, |_simd, call| map::<f64, f64, 1>(call, |x, y, _| pow(x, y)))),
             Self::Libm if element == Element::F32 => Some(compile!(level, |_simd, call| {

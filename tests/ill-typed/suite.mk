@@ -2,4 +2,4 @@
 TESTS += ill-typed
 test-ill-typed: haskell
 	@mkdir -p $(BUILD)/ill-typed
-	@$(CABAL) -v0 exec -- tests/ill-typed/run.sh 'ghc -v0' $(BUILD)/ill-typed
+	@$(CABAL) -v0 exec -- bash tests/ill-typed/run.sh 'ghc -v0' $(BUILD)/ill-typed

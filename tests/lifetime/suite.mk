@@ -37,7 +37,7 @@ $(LIFETIME)-covered: private GHC_FLAGS += -fhpc -hpcdir $@.objects
 $(LIFETIME)-profiled $(LIFETIME)-covered: tests/lifetime/Lifetime.hs $(INSTRUMENTED_CORE) haskell-tools
 	@$(NEED) $(if $(DEBIAN_GHC),ghc-prof libghc-primitive-prof)
 	@mkdir -p $(@D)
-	$(GHC) -hide-package pinfold -package unix -ihaskell/src cbits/runtime.c cbits/cursor.c $(INSTRUMENTED_CORE) $(GHC_FLAGS)
+	ghc $(GHC_PROGRAM) -package unix -ihaskell/src cbits/runtime.c cbits/cursor.c $(INSTRUMENTED_CORE) $(GHC_FLAGS)
 
 test-lifetime-instrumented: $(LIFETIME)-profiled $(LIFETIME)-covered
 	@rm -f $(LIFETIME).tix

@@ -154,7 +154,7 @@ zipWith3 rule =
 -- | The values of an expression that reads its vectors through 'each'. This is a filter with two taps:
 --
 -- >>> let signal = floats [1, 2, 4, 8]
--- >>> E.vector (sum [E.constant tap * E.each (G.drop at signal) | (at, tap) <- zip [0 ..] [1, 10]]) :: AVector Float
+-- >>> E.vector (Prelude.sum [E.constant tap * E.each (G.drop at signal) | (at, tap) <- zip [0 ..] [1, 10]]) :: AVector Float
 -- [21.0,42.0,84.0]
 vector :: (Element a, KnownKind k, KnownAlignment n) => Expr a -> Vector k n a
 vector it = fresh (formula it) none
