@@ -1,6 +1,6 @@
 //! A group: the memory that is freed together when one name dies.
 
-use super::memory::Memory;
+use super::memory::{Memory, Parked};
 use super::policy::{self, Placement};
 use crate::error::Error;
 use crate::kind::Kind;
@@ -62,6 +62,8 @@ pub struct Group {
     pub kind: Kind,
     pub placement: Placement,
     pub intake: Intake,
+    /// A block on its way in. If STM abandons the thread that waited for it, it goes with the group.
+    pub arriving: Parked,
     /// Held for nanoseconds, by calls that a collection or a fork waits for.
     state: SpinMutex<State>,
 }
@@ -83,6 +85,7 @@ impl Group {
             kind,
             placement,
             intake,
+            arriving: Parked::default(),
             state: SpinMutex::default(),
         }
     }

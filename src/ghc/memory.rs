@@ -9,6 +9,7 @@ use crate::pool::{self, Allocation, Owner, Pool};
 use crate::sys::capacity;
 use crate::sys::figures::{remembered, soft_limit};
 use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// Zeroing more than this in an unsafe foreign call would hold up other capabilities' collections.
 const MAX_QUICKLY_ZEROED: usize = 256 << 10;
@@ -92,15 +93,42 @@ impl Block {
         self.0 & !1
     }
 
-    /// For [`Block::from_address`].
+    /// For [`Block::from_address`]. The block is not hidden.
     pub fn into_address(self) -> usize {
         std::mem::ManuallyDrop::new(self).address()
     }
 
     /// # Safety
     /// The address came from [`Block::into_address`], and is used once.
-    pub unsafe fn from_address(address: usize, is_hidden: bool) -> Self {
-        Self(address | usize::from(is_hidden))
+    pub unsafe fn from_address(address: usize) -> Self {
+        Self(address)
+    }
+}
+
+/// A place for one block, which takes no lock.
+#[derive(Default)]
+pub struct Parked(AtomicUsize);
+
+impl Parked {
+    /// Gives false, and frees the block, if another is there already.
+    pub fn put(&self, block: Block) -> bool {
+        let is_put = self.0.compare_exchange(0, block.0, AcqRel, Acquire).is_ok();
+        if is_put {
+            std::mem::forget(block);
+        }
+        is_put
+    }
+
+    pub fn take(&self) -> Option<Block> {
+        Some(self.0.swap(0, AcqRel))
+            .filter(|&word| word != 0)
+            .map(Block)
+    }
+}
+
+impl Drop for Parked {
+    fn drop(&mut self) {
+        drop(self.take());
     }
 }
 

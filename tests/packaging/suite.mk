@@ -18,8 +18,9 @@ test-cabal-sdist test-cabal-git: test-cabal-%: haskell-tools
 test-ghc-9.6:
 	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-lifetime test-one-core test-hmatrix test-cabal-sdist test-cabal-git
 
+test-ghc-9.10.2: private MORE_SUITES = test-lifetime-instrumented
 test-ghc-9.10.2 test-ghc-9.12.1: test-ghc-%:
-	scripts/with-ghc.sh $* $(RUN_EACH) make test-haskell test-lifetime test-unusable-names test-lifetime-instrumented test-one-core
+	scripts/with-ghc.sh $* $(RUN_EACH) make test-haskell test-lifetime test-unusable-names test-ill-typed test-one-core $(MORE_SUITES)
 
 # A Haskell program and a C library built on libpinfold.so must share one core, however they meet.
 ONE_CORE := $(BUILD)/$(PACKAGING)/one-core

@@ -30,7 +30,7 @@ unsafe extern "C" fn pinfold_hs_allocate_scoped(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_free(address: usize) {
     // SAFETY: the caller has it from `pinfold_hs_allocate_scoped`.
-    drop(unsafe { Block::from_address(address, false) });
+    drop(unsafe { Block::from_address(address) });
 }
 
 /// A handle on memory that `root`, a stable pointer, keeps valid. It takes over `root` in any case.

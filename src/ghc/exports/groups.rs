@@ -137,8 +137,8 @@ extern "C" fn pinfold_hs_add(group: &Group, wish: Wish, size: usize, align: usiz
     quietly(add).unwrap_or(MUST_WAIT)
 }
 
-/// Gets the block that `pinfold_hs_add` would, for `pinfold_hs_add_block`. It can wait, and so must
-/// not lock the group: a fork would not wait for it to finish.
+/// Gets the block that `pinfold_hs_add` would, for `pinfold_hs_add_block`, or gives false. It can wait,
+/// and so must not lock the group: a fork would not wait for it to finish.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_wait_for_block(
     group: &Group,
@@ -146,7 +146,7 @@ unsafe extern "C" fn pinfold_hs_wait_for_block(
     size: usize,
     align: usize,
     error: *mut pinfold_error,
-) -> usize {
+) -> bool {
     let allocate = || {
         order_for(group, wish, size, align)
             .map(Block::new)
@@ -154,29 +154,28 @@ unsafe extern "C" fn pinfold_hs_wait_for_block(
     };
     // SAFETY: `error` is null or the caller's.
     let block = unsafe { guard(error, allocate) }.ok().flatten();
-    block.map_or(0, Block::into_address)
+    block.is_some_and(|block| group.arriving.put(block))
 }
 
-/// Takes over what `pinfold_hs_wait_for_block` gave for this request, and answers as [`join`] does.
+/// Adds the block that `pinfold_hs_wait_for_block` got for this request, and answers as [`join`] does.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_add_block(
     group: &Group,
-    address: usize,
     wish: Wish,
     size: usize,
     align: usize,
     error: *mut pinfold_error,
 ) -> usize {
-    let Some(order) = order_for(group, wish, size, align) else {
-        return 0;
+    let add = || match group
+        .arriving
+        .take()
+        .zip(order_for(group, wish, size, align))
+    {
+        Some((block, order)) => join_block(group, block, order),
+        None => Ok(0),
     };
-    // SAFETY: the caller gives up the block, and `error` is null or the caller's.
-    unsafe {
-        guard(error, || {
-            join_block(group, Block::from_address(address, order.is_hidden), order)
-        })
-    }
-    .unwrap_or(0)
+    // SAFETY: `error` is null or the caller's.
+    unsafe { guard(error, add) }.unwrap_or(0)
 }
 
 /// Adds a new count on a handle, as [`join`] gives it but with 1 for its address.

@@ -6,7 +6,7 @@
 module Pinfold.Internal.Allocate (allocatePlain, allocateExact, collectedWith) where
 
 import Control.Monad (when)
-import Foreign.C.Types (CInt (..))
+import Foreign.C.Types (CBool (..), CInt (..))
 import Foreign.ForeignPtr.Unsafe (unsafeForeignPtrToPtr)
 import Foreign.Ptr (Ptr, nullPtr)
 import GHC.Exts (Addr#, Int (..), Int#, State#, unsafeCoerce#)
@@ -84,8 +84,8 @@ addBlock request group = admit group (\core -> calling (c_add core) request) ref
     refused _ = tryCore $ \cError ->
       admit group (addWaiting cError) (const (pure Nothing)) (pure . Just)
     addWaiting cError core = do
-      block <- calling (c_waitForBlock core) request cError
-      if block == nullPtr then pure 0 else calling (c_addBlock core block) request cError
+      hasBlock <- calling (c_waitForBlock core) request cError
+      if hasBlock == 0 then pure 0 else calling (c_addBlock core) request cError
 
 -- | A member of this capability's open group, or of wherever the core then places it.
 collectedWith :: Add a -> Request -> IO (ForeignPtr a)
@@ -125,6 +125,6 @@ foreign import ccall unsafe "pinfold_hs_lane" c_lane :: Wish -> Int -> Int -> IO
 foreign import ccall unsafe "pinfold_hs_explain" c_explain :: Int -> Int -> Ptr CError -> IO CInt
 foreign import ccall unsafe "pinfold_hs_add" c_add :: Ptr CGroup -> Wish -> Int -> Int -> IO Int
 foreign import ccall safe "pinfold_hs_wait_for_block"
-  c_waitForBlock :: Ptr CGroup -> Wish -> Int -> Int -> Ptr CError -> IO (Ptr ())
+  c_waitForBlock :: Ptr CGroup -> Wish -> Int -> Int -> Ptr CError -> IO CBool
 foreign import ccall unsafe "pinfold_hs_add_block"
-  c_addBlock :: Ptr CGroup -> Ptr () -> Wish -> Int -> Int -> Ptr CError -> IO Int
+  c_addBlock :: Ptr CGroup -> Wish -> Int -> Int -> Ptr CError -> IO Int
