@@ -41,7 +41,7 @@ static struct pinfold_hs_settings settings(void) {
       .capabilities = n_capabilities,
       .enabled_capabilities = enabled_capabilities,
       .nursery_bytes = (size_t)RtsFlags.GcFlags.minAllocAreaSize * BLOCK_SIZE,
-      .large_allowance_bytes = large_alloc_lim * sizeof(W_),
+      .large_quota_bytes = large_alloc_lim * sizeof(W_),
       .old_factor = RtsFlags.GcFlags.oldGenFactor,
       .is_threaded = rtsSupportsBoundThreads(),
       .is_concurrent = pinfold_hs_collects_concurrently(),

@@ -10,7 +10,7 @@ struct pinfold_hs_clock {
 
 struct pinfold_hs_settings {
   size_t capabilities, enabled_capabilities;
-  size_t nursery_bytes, large_allowance_bytes;
+  size_t nursery_bytes, large_quota_bytes;
   double old_factor;
   bool is_threaded, is_concurrent, weak_pointers_die;
 };

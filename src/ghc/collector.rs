@@ -110,7 +110,7 @@ pub struct Collector {
     swept: Clock,
     reading: Option<Reading>,
     readings: usize,
-    allowance: usize,
+    quota: usize,
     /// When we noticed the last collection.
     resumed: Instant,
     /// When we asked for one that we have yet to notice, and how things stood.
@@ -141,7 +141,7 @@ impl Collector {
             swept: runtime.clock(),
             reading: None,
             readings: 0,
-            allowance: policy::FIRST_ALLOWANCE,
+            quota: policy::FIRST_QUOTA,
             resumed: Instant::now(),
             asked: None,
             survived_bytes: 0,
@@ -249,7 +249,7 @@ impl Collector {
     fn time_collection(&mut self) {
         let now = Instant::now();
         if let Some((asked, then)) = self.asked.take() {
-            self.allowance = policy::next_allowance(&then, asked - self.resumed, now - asked);
+            self.quota = policy::next_quota(&then, asked - self.resumed, now - asked);
         }
         self.resumed = now;
     }
@@ -259,10 +259,10 @@ impl Collector {
         Snapshot {
             capabilities: settings.enabled_capabilities,
             nursery_bytes: settings.nursery_bytes,
-            large_allowance_bytes: settings.large_allowance_bytes,
+            large_quota_bytes: settings.large_quota_bytes,
             old_factor: settings.old_factor,
             heap_bytes: self.runtime.old_heap_bytes(),
-            allowance: self.allowance,
+            quota: self.quota,
             can_track: settings.weak_pointers_die,
             names: self.names(),
             limit: memory::limit(kind),

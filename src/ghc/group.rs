@@ -52,8 +52,11 @@ pub struct Member {
 /// Where a group's members come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intake {
-    /// New buffers, of the sort that Haskell keeps in this lane.
-    New { lane: usize, is_nursery_sized: bool },
+    /// New buffers, of the sort that Haskell keeps in this category.
+    New {
+        category: usize,
+        is_nursery_sized: bool,
+    },
     /// The live members of dissolved groups.
     Survivors,
 }

@@ -14,9 +14,9 @@ const SHARED_BYTES: usize = 4 * SMALL;
 const SHARING_BUDGET: usize = 8 * MIB;
 /// Each capability allocates at least this much between the minor collections that we ask for.
 /// Buffers that cycle through so little stay in the CPU's second cache.
-const LEAST_ALLOWANCE: usize = MIB;
+const LEAST_QUOTA: usize = MIB;
 /// The same where collections are dear. Its chunks still fit the sharing budget.
-const MOST_ALLOWANCE: usize = SHARING_BUDGET - 2 * SHARED_BYTES;
+const MOST_QUOTA: usize = SHARING_BUDGET - 2 * SHARED_BYTES;
 /// Between those two, the program runs so many times as long as the collection that follows.
 const RUN_PER_COLLECTION: f64 = 6.0;
 /// Old buffers grow by at least this much between the major collections that we ask for.
@@ -95,12 +95,12 @@ pub struct Snapshot {
     pub capabilities: usize,
     /// `-A`, `-AL` and `-F`.
     pub nursery_bytes: usize,
-    pub large_allowance_bytes: usize,
+    pub large_quota_bytes: usize,
     pub old_factor: f64,
     /// GHC's own old generation.
     pub heap_bytes: usize,
-    /// See [`next_allowance`].
-    pub allowance: usize,
+    /// See [`next_quota`].
+    pub quota: usize,
     pub can_track: bool,
     pub names: usize,
     /// The kind's limit, or `usize::MAX`.
@@ -178,24 +178,22 @@ pub fn most_tracked_bytes(limit: usize) -> usize {
     TRACKED_BYTES.min(limit / LIMIT_SHARE / 4)
 }
 
-pub const FIRST_ALLOWANCE: usize = LEAST_ALLOWANCE;
+pub const FIRST_QUOTA: usize = LEAST_QUOTA;
 
-/// A capability's allowance, after the program took `run` to allocate and `collection` to collect.
+/// A capability's quota, after the program took `run` to allocate and `collection` to collect.
 /// It moves only part of the way, since one timing can be far off.
-pub fn next_allowance(now: &Snapshot, run: Duration, collection: Duration) -> usize {
+pub fn next_quota(now: &Snapshot, run: Duration, collection: Duration) -> usize {
     let bytes = (now.young_nursery_bytes + now.young_large_bytes) / now.capabilities;
     let wanted = bytes as f64 * RUN_PER_COLLECTION * collection.div_duration_f64(run);
-    (3 * now.allowance + (wanted as usize).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE)) / 4
+    (3 * now.quota + (wanted as usize).clamp(LEAST_QUOTA, MOST_QUOTA)) / 4
 }
 
 /// Never sooner than GHC would collect for the same buffers on its heap, unless a limit is near.
 pub fn wants_minor(now: &Snapshot) -> bool {
     // Where buffers outlive one collection, an early second one would promote them.
-    let allowance = now
-        .allowance
-        .max((4 * now.survived_bytes).min(MOST_ALLOWANCE / 2));
-    let nurseries = now.nursery_bytes.max(allowance) * now.capabilities;
-    let large = (allowance * now.capabilities).max(now.large_allowance_bytes);
+    let quota = now.quota.max((4 * now.survived_bytes).min(MOST_QUOTA / 2));
+    let nurseries = now.nursery_bytes.max(quota) * now.capabilities;
+    let large = (quota * now.capabilities).max(now.large_quota_bytes);
     now.young_nursery_bytes >= nurseries
         || now.young_large_bytes >= large
         || now.young_nursery_bytes + now.young_large_bytes > now.limit / LIMIT_SHARE

@@ -19,7 +19,7 @@ pub struct Settings {
     pub enabled_capabilities: usize,
     /// `-A`, `-AL` and `-F`.
     pub nursery_bytes: usize,
-    pub large_allowance_bytes: usize,
+    pub large_quota_bytes: usize,
     pub old_factor: f64,
     pub is_threaded: bool,
     /// The non-moving collector clears old names between collections.

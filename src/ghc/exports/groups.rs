@@ -14,8 +14,8 @@ use crate::ghc::runtime::Root;
 use crate::handle::Handle;
 
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_lane(wish: Wish, size: usize, align: usize) -> usize {
-    wish.lane(size, align)
+extern "C" fn pinfold_hs_category(wish: Wish, size: usize, align: usize) -> usize {
+    wish.category(size, align)
 }
 
 #[unsafe(no_mangle)]
@@ -44,7 +44,7 @@ unsafe extern "C" fn pinfold_hs_new_group(
 ) -> usize {
     let (kind, request) = (wish.kind(), wish.request(size, align));
     let intake = Intake::New {
-        lane: wish.lane(size, align),
+        category: wish.category(size, align),
         is_nursery_sized: policy::is_nursery_sized(request.bytes),
     };
     let made = step(|collector| {
@@ -116,7 +116,7 @@ fn order_for(group: &Group, wish: Wish, size: usize, align: usize) -> Option<Ord
             ..order
         }),
         (Placement::Alone, _) if policy::merges(order.kind, size) => Some(order.merging()),
-        (_, Intake::New { lane, .. }) if lane == wish.lane(size, align) => Some(order),
+        (_, Intake::New { category, .. }) if category == wish.category(size, align) => Some(order),
         _ => None,
     }
 }

@@ -40,8 +40,8 @@ impl Wish {
         }
     }
 
-    /// Buffers that may be in one group have the same lane. A small exact one's is its kind's number.
-    pub fn lane(self, size: usize, align: usize) -> usize {
+    /// Buffers that may be in one group have the same category. A small exact one's is its kind's number.
+    pub fn category(self, size: usize, align: usize) -> usize {
         const KINDS: usize = Kind::ALL.len();
         match (self.need(), policy::is_small(size.max(align))) {
             (Need::Exact, true) => self.kind() as usize,

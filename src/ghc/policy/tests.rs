@@ -6,10 +6,10 @@ use super::*;
 const FRESH: Snapshot = Snapshot {
     capabilities: 1,
     nursery_bytes: MIB,
-    large_allowance_bytes: MIB,
+    large_quota_bytes: MIB,
     old_factor: 2.0,
     heap_bytes: MIB,
-    allowance: FIRST_ALLOWANCE,
+    quota: FIRST_QUOTA,
     can_track: true,
     names: 0,
     limit: usize::MAX,
@@ -105,11 +105,11 @@ fn minor_collections() {
         (with!(young_large_bytes: MIB), true),
         (with!(young_large_bytes: 3 * MIB, survived_bytes: MIB), false),
         (with!(young_large_bytes: 4 * MIB, survived_bytes: 9 * MIB), true),
-        (with!(young_large_bytes: 7 * MIB, allowance: 4 * MIB, capabilities: 2), false),
-        (with!(young_large_bytes: 8 * MIB, allowance: 4 * MIB, capabilities: 2), true),
+        (with!(young_large_bytes: 7 * MIB, quota: 4 * MIB, capabilities: 2), false),
+        (with!(young_large_bytes: 8 * MIB, quota: 4 * MIB, capabilities: 2), true),
         (with!(young_nursery_bytes: 63 * MIB, nursery_bytes: 64 * MIB), false),
         (with!(young_nursery_bytes: 64 * MIB, nursery_bytes: 64 * MIB), true),
-        (with!(young_large_bytes: 31 * MIB, large_allowance_bytes: 32 * MIB), false),
+        (with!(young_large_bytes: 31 * MIB, large_quota_bytes: 32 * MIB), false),
         (with!(young_large_bytes: MIB / 2, limit: 4 * MIB), false),
         (with!(young_large_bytes: MIB / 2 + 1, limit: 4 * MIB), true),
         (with!(limit: 0), false),
@@ -119,7 +119,7 @@ fn minor_collections() {
 }
 
 #[test]
-fn allowances_settle_between_their_bounds() {
+fn quotas_settle_between_their_bounds() {
     for (run_per_mib, collection, expected) in [
         (60, 1, MIB),
         (60, 30, 3 * MIB),
@@ -128,11 +128,11 @@ fn allowances_settle_between_their_bounds() {
     ] {
         let mut now = FRESH;
         for _ in 0..60 {
-            now.young_large_bytes = now.allowance;
-            let run = Duration::from_micros(run_per_mib).mul_f64(now.allowance as f64 / MIB as f64);
-            now.allowance = next_allowance(&now, run, Duration::from_micros(collection));
+            now.young_large_bytes = now.quota;
+            let run = Duration::from_micros(run_per_mib).mul_f64(now.quota as f64 / MIB as f64);
+            now.quota = next_quota(&now, run, Duration::from_micros(collection));
         }
-        assert!(now.allowance.abs_diff(expected) < KIB, "{now:?}");
+        assert!(now.quota.abs_diff(expected) < KIB, "{now:?}");
     }
 }
 

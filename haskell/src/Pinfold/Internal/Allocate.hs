@@ -49,7 +49,7 @@ plain# :: Int# -> Int# -> HiddenPointer
 plain# size# align# s = hidePointer quickly s
   where
     (size, align) = (I# size#, I# align#)
-    quickly = mayUseHeap size align >>= \may -> if may then onHeap size align else readSlot chunkLane >>= cut
+    quickly = mayUseHeap size align >>= \may -> if may then onHeap size align else readSlot chunkCategory >>= cut
     cut (InChunk cursor key) = advance cursor size align >>= \at -> if at == nullPtr then slowly else pure (keeping key at)
     cut _ = slowly
     slowly = allocateSlowly (wishFor Plain Aligned) size align
@@ -59,9 +59,9 @@ exact# :: Int# -> Int# -> Int# -> HiddenPointer
 exact# wish# size# align# s = hidePointer quickly s
   where
     (wish, size, align) = (Wish (I# wish#), I# size#, I# align#)
-    -- This is the lane of the kind's small buffers. Its group refuses any other.
+    -- This is the category of the kind's small buffers. Its group refuses any other.
     quickly =
-      readSlot (Lane (kindNumber wish)) >>= \case
+      readSlot (Category (kindNumber wish)) >>= \case
         InGroup group -> admit group (\core -> c_add core wish size align) (const slowly) pure
         _ -> slowly
     slowly = allocateSlowly wish size align
@@ -90,38 +90,38 @@ addBlock request group = admit group (\core -> calling (c_add core) request) ref
 -- | A member of this capability's open group, or of wherever the core then places it.
 collectedWith :: Add a -> Request -> IO (ForeignPtr a)
 collectedWith add request = retrying request $ do
-  lane <- calling c_lane request
-  readSlot lane >>= \case
-    InGroup group -> add request group >>= orElse (placeAnew add lane request)
-    _ -> placeAnew add lane request
+  category <- calling c_category request
+  readSlot category >>= \case
+    InGroup group -> add request group >>= orElse (placeAnew add category request)
+    _ -> placeAnew add category request
 
 orElse :: IO (Either PinfoldError a) -> Either PinfoldError (Maybe a) -> IO (Either PinfoldError a)
 orElse again = either (pure . Left) (maybe again (pure . Right))
 
-placeAnew :: Add a -> Lane -> Request -> IO (Either PinfoldError (ForeignPtr a))
-placeAnew add lane request@(Request wish size align) =
+placeAnew :: Add a -> Category -> Request -> IO (Either PinfoldError (ForeignPtr a))
+placeAnew add category request@(Request wish size align) =
   placementFor request >>= \case
     Refused -> explain
     Heap -> Right <$> onHeap size align
     NewGroup advice -> inNewGroup advice $ \group -> do
       outcome <- add request group
-      when (takesMore advice) (writeSlot lane (InGroup group))
+      when (takesMore advice) (writeSlot category (InGroup group))
       orElse again outcome
     Chunk bytes advice -> inNewGroup advice $ \group ->
       add request group >>= \case
         Right (Just block) -> do
           cursor <- newCursor (unsafeForeignPtrToPtr block) bytes
           address <- advance cursor size align
-          writeSlot chunkLane (InChunk cursor (groupKey group))
+          writeSlot chunkCategory (InChunk cursor (groupKey group))
           if address == nullPtr then again else pure (Right (keeping (groupKey group) address))
         -- When memory is short, the buffer alone may still fit.
-        _ -> placeAnew add lane (Request (withoutChunk wish) size align)
+        _ -> placeAnew add category (Request (withoutChunk wish) size align)
   where
-    again = placeAnew add lane request
+    again = placeAnew add category request
     inNewGroup advice use = openGroup request advice >>= either (\isOutdated -> if isOutdated then again else explain) use
     explain = tryCore (c_explain size align) >>= either (pure . Left) (const again)
 
-foreign import ccall unsafe "pinfold_hs_lane" c_lane :: Wish -> Int -> Int -> IO Lane
+foreign import ccall unsafe "pinfold_hs_category" c_category :: Wish -> Int -> Int -> IO Category
 foreign import ccall unsafe "pinfold_hs_explain" c_explain :: Int -> Int -> Ptr CError -> IO CInt
 foreign import ccall unsafe "pinfold_hs_add" c_add :: Ptr CGroup -> Wish -> Int -> Int -> IO Int
 foreign import ccall safe "pinfold_hs_wait_for_block"

@@ -6,7 +6,7 @@
 --
 -- The slots are only a cache. A thread may move to another capability at any moment, and a write
 -- may be lost, and either costs no more than a trip to the core.
-module Pinfold.Internal.Slots (Slot (..), Lane (..), chunkLane, readSlot, writeSlot, dropSlots, myCapability) where
+module Pinfold.Internal.Slots (Slot (..), Category (..), chunkCategory, readSlot, writeSlot, dropSlots, myCapability) where
 
 {- Only its macros are wanted, not its C comments.
 #include "DerivedConstants.h"
@@ -25,14 +25,14 @@ data Slot
   | InChunk {-# UNPACK #-} !Cursor {-# UNPACK #-} !GroupKey
   | InGroup {-# UNPACK #-} !Group
 
--- | Which of a capability's slots. The core numbers those of groups: see @Wish::lane@.
-newtype Lane = Lane Int
+-- | Which of a capability's slots. The core numbers those of groups: see @Wish::category@.
+newtype Category = Category Int
 
-chunkLane :: Lane
-chunkLane = Lane (lanes - 1)
+chunkCategory :: Category
+chunkCategory = Category (categories - 1)
 
-lanes :: Int
-lanes = 12
+categories :: Int
+categories = 12
 
 data Table = Table !Int {-# UNPACK #-} !(SmallMutableArray RealWorld Slot)
 
@@ -41,22 +41,22 @@ table = unsafePerformIO (newTable 1 >>= newIORef)
 {-# NOINLINE table #-}
 
 newTable :: Int -> IO Table
-newTable capabilities = newSmallArray (capabilities * lanes) Empty >>= \slots -> pure $! Table capabilities slots
+newTable capabilities = newSmallArray (capabilities * categories) Empty >>= \slots -> pure $! Table capabilities slots
 
-readSlot :: Lane -> IO Slot
-readSlot (Lane lane) = do
+readSlot :: Category -> IO Slot
+readSlot (Category category) = do
   Table capabilities slots <- readIORef table
   own <- myCapability
-  if own < capabilities then readSmallArray slots (own * lanes + lane) else pure Empty
+  if own < capabilities then readSmallArray slots (own * categories + category) else pure Empty
 {-# INLINE readSlot #-}
 
-writeSlot :: Lane -> Slot -> IO ()
-writeSlot (Lane lane) slot = do
+writeSlot :: Category -> Slot -> IO ()
+writeSlot (Category category) slot = do
   Table capabilities slots <- readIORef table
   own <- myCapability
   if own < capabilities
-    then writeSmallArray slots (own * lanes + lane) $! slot
-    else emptySlots (own + 1) >> writeSlot (Lane lane) slot
+    then writeSmallArray slots (own * categories + category) $! slot
+    else emptySlots (own + 1) >> writeSlot (Category category) slot
 
 -- | Lets every capability's chunk and groups die with their buffers.
 dropSlots :: IO ()
