@@ -37,8 +37,7 @@ install_libraries() (
   for archive in *.orig.tar.*; do tar --extract --file "$archive"; done
   for package in primitive vector-stream vector splitmix random QuickCheck bitvec vector-algorithms; do
     case $package in
-      primitive) flag=--enable-library-profiling ;;
-      vector | vector-stream) flag=-O1 ;;
+      primitive | vector | vector-stream) flag=-O1 ;;
       # Only the tests use these, and they take many minutes to optimise.
       *) flag=--ghc-options=-O0 ;;
     esac

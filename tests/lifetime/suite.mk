@@ -27,7 +27,7 @@ test-lifetime test-lifetime-long: $(LIFETIME)-flavours
 	@$(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' $(or $(ONLY),$(RUNS))
 
 # The library itself with cost centres, and with coverage ticks. Both move GHC's heap checks.
-SLOW_TESTS += lifetime-instrumented
+SLOW_TESTS += lifetime-profiled lifetime-covered
 INSTRUMENTED_CORE := $(BUILD)/haskell-core/core.o
 $(INSTRUMENTED_CORE): FORCE | c-tools
 	@scripts/core-object.sh $@ $(@D) --quiet --features haskell
@@ -39,10 +39,9 @@ $(LIFETIME)-profiled $(LIFETIME)-covered: tests/lifetime/Lifetime.hs $(INSTRUMEN
 	@mkdir -p $(@D)
 	ghc $(GHC_PROGRAM) -package unix -ihaskell/src cbits/runtime.c cbits/cursor.c $(INSTRUMENTED_CORE) $(GHC_FLAGS)
 
-test-lifetime-instrumented: $(LIFETIME)-profiled $(LIFETIME)-covered
+test-lifetime-profiled test-lifetime-covered: test-lifetime-%: $(LIFETIME)-%
 	@rm -f $(LIFETIME).tix
-	@HPCTIXFILE=$(LIFETIME).tix $(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' \
-	  $(foreach flavour,profiled covered,$(flavour):safety:-N2,-C0 $(flavour):safety:-N1,-A64k,-C0 $(flavour):interface:-N2)
+	@HPCTIXFILE=$(LIFETIME).tix $(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' $*:safety:-N2,-C0 $*:safety:-N1,-A64k,-C0 $*:interface:-N2
 
 # A runtime whose name table cannot be used, for each reason that unusable.c can bring about.
 TESTS += unusable-names

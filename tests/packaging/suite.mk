@@ -18,7 +18,8 @@ test-cabal-sdist test-cabal-git: test-cabal-%: haskell-tools
 test-ghc-9.6:
 	scripts/in-debian13.sh $(RUN_EACH) make test-haskell test-lifetime test-one-core test-hmatrix test-cabal-sdist test-cabal-git
 
-test-ghc-9.10.2: private MORE_SUITES = test-lifetime-instrumented
+# These compilers come without profiling libraries, but one runs the build with coverage.
+test-ghc-9.10.2: private MORE_SUITES = test-lifetime-covered
 test-ghc-9.10.2 test-ghc-9.12.1: test-ghc-%:
 	scripts/with-ghc.sh $* $(RUN_EACH) make test-haskell test-lifetime test-unusable-names test-ill-typed test-one-core $(MORE_SUITES)
 
