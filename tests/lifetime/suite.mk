@@ -41,7 +41,7 @@ $(LIFETIME)-profiled $(LIFETIME)-covered: tests/lifetime/Lifetime.hs $(INSTRUMEN
 
 test-lifetime-profiled test-lifetime-covered: test-lifetime-%: $(LIFETIME)-%
 	@rm -f $(LIFETIME).tix
-	@HPCTIXFILE=$(LIFETIME).tix $(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' $*:safety:-N2,-C0 $*:safety:-N1,-A64k,-C0 $*:interface:-N2
+	@HPCTIXFILE=$(LIFETIME).tix $(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' $*:safety:-N2,-C0 $*:no-overlap:-N1,-A64k,-C0 $*:interface:-N2
 
 # A runtime whose name table cannot be used, for each reason that unusable.c can bring about.
 TESTS += unusable-names
