@@ -20,8 +20,6 @@ install_compiler() {
     s/^(,\("Haskell CPP flags", ).*/\1"-E -undef -traditional")/' "$root"/ghc/ghc-bootstrap/lib/*/lib/settings
   loader=$(patchelf --print-interpreter /bin/sh)
   find "$root"/ghc/ghc-bootstrap/lib/*/bin -type f -exec patchelf --set-interpreter "$loader" {} +
-  # Its own copy of this library makes every run print a warning.
-  rm -f "$root"/ghc/ghc-bootstrap/lib/private/libtinfo*
   ghc-pkg recache
 }
 
