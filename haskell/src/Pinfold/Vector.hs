@@ -72,6 +72,7 @@ import Pinfold.Vector.Checks
 import Pinfold.Vector.Memory (KnownKind (..), isAligned)
 import Pinfold.Vector.Mutable (Stream (..), newStorable)
 import qualified Pinfold.Vector.Mutable as Mutable
+import Pinfold.Vector.Operand (frozen)
 import Pinfold.Vector.Type
 
 -- $setup
@@ -193,6 +194,11 @@ unsafeFromForeignPtr memory count = arrayBytes count 1 `seq` fromStorable (S.uns
 unsafeCast :: (Storable a, Storable b) => Vector k n a -> Vector k n b
 unsafeCast (Vector v) = Vector (S.unsafeCast v)
 {-# INLINE unsafeCast #-}
+
+-- | The same memory, for code that only reads it.
+asMutable :: Storable a => Vector k n a -> MVector k n s a
+asMutable = MVector . frozen
+{-# INLINE asMutable #-}
 
 address :: Storable a => Vector k n a -> Ptr a
 address = unsafeForeignPtrToPtr . fst . S.unsafeToForeignPtr0 . toStorable

@@ -14,7 +14,6 @@
 module Pinfold.Vector.Type
   ( Vector (..)
   , MVector (..)
-  , asMutable
   ) where
 
 import Control.DeepSeq (NFData)
@@ -49,12 +48,6 @@ newtype MVector (k :: Kind) (align :: Nat) s a = MVector (SM.MVector s a)
 type role MVector nominal nominal nominal nominal
 
 type instance G.Mutable (Vector k n) = MVector k n
-
--- | The same memory, for code that only reads it.
-asMutable :: Storable a => Vector k n a -> MVector k n s a
-asMutable (Vector v) = case S.unsafeToForeignPtr0 v of
-  (memory, count) -> MVector (SM.MVector count memory)
-{-# INLINE asMutable #-}
 
 -- Growing and replicating keep their defaults, which allocate through 'M.basicUnsafeNew'.
 instance (KnownKind k, KnownAlignment n, Storable a) => M.MVector (MVector k n) a where
