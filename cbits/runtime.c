@@ -6,8 +6,6 @@
 
 #include "runtime.h"
 
-_Static_assert(offsetof(snEntry, addr) == 0, "a name's object is its entry's first word");
-
 /* GHC's own linker does not know the symbol oldest_gen. */
 static generation *oldest(void) {
   generation *gen = g0;
@@ -76,7 +74,19 @@ static void use_heap(size_t largest) {
   __atomic_store_n(&pinfold_hs_heap_permit.largest, largest, __ATOMIC_RELAXED);
 }
 
-static const void *name_table(void) { return __atomic_load_n(&stable_name_table, __ATOMIC_ACQUIRE); }
+/* A large object that fits one block, of a size that other arrays will rarely have. */
+enum { WITNESS_BYTES = 4008 };
+_Static_assert(WITNESS_BYTES >= LARGE_OBJECT_THRESHOLD, "a witness has a block to itself");
+
+size_t pinfold_hs_witness_bytes(void) { return WITNESS_BYTES; }
+
+/* Whether a large object ends where a witness with this payload would, give or take its alignment.
+   Freeing a block sets `free` to -1. */
+static bool has_witness_block(const void *payload) {
+  const bdescr *block = Bdescr((StgPtr)payload);
+  const uintptr_t end = (uintptr_t)__atomic_load_n(&block->free, __ATOMIC_RELAXED);
+  return (__atomic_load_n(&block->flags, __ATOMIC_RELAXED) & BF_LARGE) && end - (uintptr_t)payload - WITNESS_BYTES < 32;
+}
 
 static void *copy_root(void *root) { return getStablePtr(deRefStablePtr(root)); }
 
@@ -88,8 +98,8 @@ void pinfold_hs_connect(void) {
       .make_collection_due = make_collection_due,
       .make_next_collection_major = make_next_collection_major,
       .use_heap = use_heap,
-      .name_table = name_table,
-      .words_per_name = sizeof(snEntry) / sizeof(StgWord),
+      .has_witness_block = has_witness_block,
+      .megablock_bytes = MBLOCK_SIZE,
       .copy_root = copy_root,
       .free_root = hs_free_stable_ptr};
   pinfold_hs_start(&runtime);

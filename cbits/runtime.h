@@ -22,8 +22,8 @@ struct pinfold_hs_runtime {
   void (*make_collection_due)(void);
   void (*make_next_collection_major)(void);
   void (*use_heap)(size_t largest);
-  const void *(*name_table)(void);
-  size_t words_per_name;
+  bool (*has_witness_block)(const void *payload);
+  size_t megablock_bytes;
   void *(*copy_root)(void *);
   void (*free_root)(void *);
 };

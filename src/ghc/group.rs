@@ -1,4 +1,4 @@
-//! A group: the memory that is freed together when one name dies.
+//! A group: the memory that is freed together when one witness dies.
 
 use super::memory::{Memory, Parked};
 use super::policy::{self, Placement};
@@ -124,14 +124,16 @@ impl Group {
         }
     }
 
-    /// Gives the member's number, or the member back if there is no room. An empty group has room.
+    /// Gives the member's number, or drops it if there is no room. An empty group has room.
     #[inline(always)]
-    pub fn add(&self, member: Member) -> Result<Result<usize, Member>, Error> {
+    pub fn add(&self, member: Member) -> Result<Option<usize>, Error> {
         let mut state = self.state.lock();
         if !self.make_room(&mut state, member.bytes)? {
-            return Ok(Err(member));
+            // Freeing can take the pool's lock.
+            drop(state);
+            return Ok(None);
         }
-        Ok(Ok(self.push(&mut state, member)))
+        Ok(Some(self.push(&mut state, member)))
     }
 
     #[inline(always)]

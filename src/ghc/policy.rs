@@ -6,9 +6,9 @@ use std::time::Duration;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// The largest size and alignment that may share. Above it, a name costs little beside a fill.
+/// The largest size and alignment that may share. Above it, a witness costs little beside a fill.
 pub const SMALL: usize = 128 * KIB;
-/// The bytes under one name that small buffers share. At most a quarter is lost at the end.
+/// The bytes under one witness that small buffers share. At most a quarter is lost at the end.
 const SHARED_BYTES: usize = 4 * SMALL;
 /// The sharing budget of each capability. It holds a round of temporaries, with room to spare.
 const SHARING_BUDGET: usize = 8 * MIB;
@@ -25,10 +25,8 @@ const LEAST_OLD_GROWTH: usize = 4 * MIB;
 const LIMIT_SHARE: usize = 8;
 /// The work between two minor collections costs at least ten times what collecting so many bytes does.
 const RETRIED_BYTES_PER_MINOR: usize = 2 * KIB;
-/// Every collection goes through all names, which for so many takes some microseconds.
-const MOST_NAMES: usize = 2000;
-/// A collection takes as long to go through one name as through so many bytes of the heap.
-const BYTES_PER_NAME: usize = 8;
+/// Every collection goes through all groups' roots, which for so many takes some microseconds.
+const MOST_GROUPS: usize = 2000;
 /// A tracked group has at most so many members, and a shared one sixteen times as many.
 pub const TRACKED_MEMBERS: usize = 256;
 /// A tracked group has at most so many bytes, since a member that a finalizer keeps holds them all.
@@ -61,13 +59,13 @@ pub struct Request {
 pub enum Placement {
     /// GHC's pinned heap, until the next collection.
     Heap,
-    /// One block, under one name, that is cut into buffers.
+    /// One block, under one witness, that is cut into buffers.
     Chunk(usize),
-    /// Blocks under one name, which all live as long as any does.
+    /// Blocks under one witness, which all live as long as any does.
     Shared(usize),
-    /// Blocks under one name, from which the live ones are moved out when others die.
+    /// Blocks under one witness, from which the live ones are moved out when others die.
     Tracked(usize),
-    /// One block under a name of its own.
+    /// One block under a witness of its own.
     Alone,
 }
 
@@ -102,7 +100,7 @@ pub struct Snapshot {
     /// See [`next_quota`].
     pub quota: usize,
     pub can_track: bool,
-    pub names: usize,
+    pub groups: usize,
     /// The kind's limit, or `usize::MAX`.
     pub limit: usize,
     /// The kind's chunks and shared groups, of any age.
@@ -117,8 +115,6 @@ pub struct Snapshot {
     /// All kinds' bytes that the last major collection left.
     pub kept_bytes: usize,
     pub minors_since_major: usize,
-    /// How often collections since then have gone through a name that a major one would clear.
-    pub stale_visits: usize,
 }
 
 pub fn is_small(bytes: usize) -> bool {
@@ -165,7 +161,7 @@ pub fn place(request: Request, now: &Snapshot) -> Placement {
         Need::Plain if is_small && now.limit == usize::MAX => Placement::Heap,
         Need::Exact if may_share && is_busy => Placement::Shared(shared),
         need if now.can_track
-            && (now.names >= MOST_NAMES || is_small && need != Need::Unshared) =>
+            && (now.groups >= MOST_GROUPS || is_small && need != Need::Unshared) =>
         {
             let wanted = request.bytes.saturating_mul(64).max(SHARED_BYTES / 8);
             Placement::Tracked(wanted.min(most_tracked_bytes(now.limit)))
@@ -199,18 +195,16 @@ pub fn wants_minor(now: &Snapshot) -> bool {
         || now.young_nursery_bytes + now.young_large_bytes > now.limit / LIMIT_SHARE
 }
 
-/// When GHC would collect its old generation if our old bytes were in it; when dead names have cost
-/// as much as clearing them would; or when dead chunks may be what has spent the sharing budget, and
-/// finding out is cheap.
+/// When GHC would collect its old generation if our old bytes were in it; or when dead chunks may be
+/// what has spent the sharing budget, and finding out is cheap.
 pub fn wants_major(now: &Snapshot) -> bool {
     let growth = (now.old_factor - 1.0) * (now.heap_bytes + now.kept_bytes) as f64;
     now.old_bytes > now.kept_bytes + LEAST_OLD_GROWTH.max(growth as usize)
-        || now.stale_visits * BYTES_PER_NAME > now.heap_bytes
         || is_sharing_budget_spent(now)
             && now.minors_since_major * RETRIED_BYTES_PER_MINOR > now.heap_bytes
 }
 
-/// Whether to move a tracked group's live members out. That frees its dead ones, or saves the name
+/// Whether to move a tracked group's live members out. That frees its dead ones, or saves the witness
 /// of a group that will get no more.
 pub fn should_dissolve(live: usize, members: usize, was_left_part_full: bool) -> bool {
     members > 0 && (live < members || was_left_part_full)

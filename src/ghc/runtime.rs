@@ -1,7 +1,7 @@
 //! GHC's runtime, as `cbits/runtime.h` shows it.
 
-use crate::error::{Error, error};
-use crate::sys::{Errno, memory};
+use crate::sys::memory;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// How many collections there have been. Both counts wrap.
 #[repr(C)]
@@ -22,7 +22,7 @@ pub struct Settings {
     pub large_quota_bytes: usize,
     pub old_factor: f64,
     pub is_threaded: bool,
-    /// The non-moving collector clears old names between collections.
+    /// The non-moving collector frees old witnesses between collections.
     pub is_concurrent: bool,
     pub weak_pointers_die: bool,
 }
@@ -35,9 +35,9 @@ pub struct Runtime {
     make_collection_due: extern "C" fn(),
     make_next_collection_major: extern "C" fn(),
     use_heap: extern "C" fn(usize),
-    name_table: extern "C" fn() -> usize,
-    /// An entry's first word is its object, or null once that is dead.
-    words_per_name: usize,
+    has_witness_block: unsafe extern "C" fn(usize) -> bool,
+    /// The unit in which GHC gives its heap back to the OS.
+    megablock_bytes: usize,
     copy_root: unsafe extern "C" fn(usize) -> usize,
     free_root: unsafe extern "C" fn(usize),
 }
@@ -90,7 +90,7 @@ impl Runtime {
         (self.old_heap_bytes)()
     }
 
-    /// The runtime then collects when Haskell next makes a name.
+    /// The runtime then collects when Haskell next makes a witness.
     pub fn make_collection_due(&self) {
         (self.make_collection_due)()
     }
@@ -104,64 +104,45 @@ impl Runtime {
         (self.use_heap)(if is_used { super::policy::SMALL } else { 0 })
     }
 
-    pub fn table(&self) -> usize {
-        (self.name_table)()
-    }
-
-    /// One name's object as [`Runtime::read_names`] gives it, or `None` if the table has moved.
-    pub fn object_of(&self, name: usize) -> Result<Option<usize>, Error> {
-        let mut object = [None];
-        self.read_names(
-            self.table(),
-            &mut object,
-            |_| name,
-            |to, read| *to = Some(read),
-        )?;
-        Ok(object[0])
-    }
-
-    /// Calls `tell` with each of `named` and its object, which is 0 once dead. Returns false if the
-    /// table has been unmapped, which another capability's `makeStableName` can do at any moment.
+    /// Gives a test of whether a witness is dead, for use within this unsafe foreign call.
     ///
-    /// The caller is in an unsafe foreign call, and keeps the names themselves alive.
-    pub fn read_names<T>(
-        &self,
-        table: usize,
-        named: &mut [T],
-        name: impl Fn(&T) -> usize,
-        tell: impl Fn(&mut T, usize),
-    ) -> Result<bool, Error> {
-        let entry = |name: usize| (table as *const usize).wrapping_add(name * self.words_per_name);
-        if self.settings().capabilities == 1 {
-            // SAFETY: the table has the name, and the only capability is ours.
-            named
-                .iter_mut()
-                .for_each(|each| tell(each, unsafe { entry(name(each)).read_volatile() }));
-            return Ok(true);
-        }
-        named.sort_unstable_by_key(&name);
-        let mut window = [const { std::mem::MaybeUninit::<usize>::uninit() }; 1024];
-        let mut rest = named;
-        while let Some(first) = rest.first().map(&name) {
-            let offset = |each: &T| (name(each) - first) * self.words_per_name;
-            let run;
-            (run, rest) =
-                rest.split_at_mut(rest.partition_point(|each| offset(each) < window.len()));
-            let words = run.last().map_or(0, offset) + 1;
-            match memory::read_if_mapped(entry(first) as usize, &mut window[..words]) {
-                Ok(copy) => run
-                    .iter_mut()
-                    .for_each(|each| tell(each, copy[offset(each)])),
-                Err(Errno(libc::EFAULT)) => return Ok(false),
-                Err(errno) => {
-                    return Err(error!(
-                        Unsupported,
-                        "cannot read GHC's stable name table: with more than one capability that takes \
-                         process_vm_readv, which failed: {errno}; permit it, or run with +RTS -N1"
-                    ));
+    /// A major collection may have unmapped a dead witness, so `after_major` asks the kernel first.
+    pub fn death_test(&self, after_major: bool) -> impl FnMut(Witness) -> bool {
+        let mut readable_megablock = None;
+        move |Witness { payload, stamp }| {
+            let megablock = Some(payload / self.megablock_bytes);
+            if after_major && megablock != readable_megablock {
+                if !memory::is_readable(payload) {
+                    return true;
                 }
+                readable_megablock = megablock;
+            }
+            // SAFETY: the megablock is mapped, and holds the payload and its block's descriptor.
+            unsafe {
+                !(self.has_witness_block)(payload)
+                    || (payload as *const u64).read_volatile() != stamp
             }
         }
-        Ok(true)
+    }
+}
+
+/// A large object on GHC's heap, which this does not keep alive.
+#[derive(Clone, Copy)]
+pub struct Witness {
+    pub payload: usize,
+    /// The payload's first word, which tells it from a later object in the same block.
+    pub stamp: u64,
+}
+
+impl Witness {
+    /// # Safety
+    /// `payload` is that of a new witness, which is alive.
+    pub unsafe fn new(payload: usize) -> Self {
+        // It starts far from the numbers that programs usually store.
+        static NEXT_STAMP: AtomicU64 = AtomicU64::new(0x9e37_79b9_7f4a_7c15);
+        let stamp = NEXT_STAMP.fetch_add(1, Relaxed);
+        // SAFETY: by the caller's promise.
+        unsafe { (payload as *mut u64).write_volatile(stamp) };
+        Self { payload, stamp }
     }
 }

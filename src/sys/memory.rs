@@ -305,29 +305,13 @@ pub unsafe fn split_huge_pages_at_ends(extent: Extent) {
     }
 }
 
-/// Copies words of this process that another thread may unmap meanwhile, which gives `EFAULT`.
+/// Whether reading the aligned word at `address` would succeed.
 #[cfg(feature = "haskell")]
-pub fn read_if_mapped(
-    address: usize,
-    into: &mut [std::mem::MaybeUninit<usize>],
-) -> Result<&[usize], Errno> {
-    let len = size_of_val(into);
-    let to = libc::iovec {
-        iov_base: into.as_mut_ptr().cast(),
-        iov_len: len,
-    };
-    let from = libc::iovec {
-        iov_base: address as *mut libc::c_void,
-        iov_len: len,
-    };
-    // SAFETY: the kernel checks `from`, and a full count means that it wrote all of `into`.
-    unsafe {
-        match usize::try_from(libc::process_vm_readv(libc::gettid(), &to, 1, &from, 1, 0)) {
-            Ok(copied) if copied == len => {
-                Ok(std::slice::from_raw_parts(into.as_ptr().cast(), into.len()))
-            }
-            Ok(_) => Err(Errno(libc::EFAULT)),
-            Err(_) => Err(Errno::last()),
-        }
-    }
+pub fn is_readable(address: usize) -> bool {
+    // This compares the word, and wakes nobody. Unlike `process_vm_readv`, no sandbox denies it.
+    let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel checks the address, and writes nothing.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, address, operation, 0, 0usize, address, 0) };
+    result == 0 || Errno::last() != Errno(libc::EFAULT)
 }

@@ -6,6 +6,7 @@ import Control.Exception
 import Control.Monad
 import Data.List (isInfixOf)
 import Foreign
+import GHC.Clock (getMonotonicTime)
 import GHC.RTS.Flags (GCFlags (minAllocAreaSize), getGCFlags)
 import GHC.Stack (HasCallStack)
 import Pinfold
@@ -100,9 +101,9 @@ inParallel count action = do
 
 -- | Waits up to a minute for the condition.
 eventually :: HasCallStack => IO Bool -> IO ()
-eventually condition = go (6000 :: Int)
+eventually condition = getMonotonicTime >>= go . (+ 60)
   where
-    go left = condition >>= \holds -> unless holds (check (left > 0) >> threadDelay 10000 >> go (left - 1))
+    go end = condition >>= \holds -> unless holds (getMonotonicTime >>= check . (< end) >> threadDelay 10000 >> go end)
 
 residentBytes :: IO Int
 residentBytes = do

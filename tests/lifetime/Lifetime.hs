@@ -20,7 +20,6 @@ main = do
   hSetBuffering stdout NoBuffering
   wanted <- getArgs
   let prompt = if isNonMoving == 0 then Reclaiming.scenarios ++ Pacing.scenarios else []
-      -- Safety comes last, because it swells the name table on purpose.
       groups = [("reclaiming", Reclaiming.evenWhenLate ++ prompt), ("interface", Interface.scenarios), ("safety", Safety.scenarios)]
       chosen = [scenario | (group, all') <- groups, scenario@(name, _) <- all', null wanted || any (`elem` wanted) [group, name]]
   check (not (null chosen))

@@ -6,10 +6,10 @@ import Control.Monad
 import Data.IORef
 import Foreign (newForeignPtr_, withForeignPtr)
 import qualified Foreign.Concurrent as Concurrent
+import GHC.Stats
 import Harness
 import Pinfold
 import System.Mem
-import System.Mem.StableName
 
 -- | These hold under the non-moving collector too.
 evenWhenLate :: [(String, IO ())]
@@ -28,8 +28,7 @@ scenarios =
   , ("slow-finalizers", slowFinalizers)
   , ("with-finalizers", withFinalizers)
   , ("idle", idle)
-  , ("few-names", fewNames)
-  , ("no-stale-names", noStaleNames)
+  , ("few-witnesses", fewWitnesses)
   ]
 
 -- | Allocates so many buffers, of which only the latest stay reachable.
@@ -89,26 +88,19 @@ withFinalizers = do
   eventually (trim Aligned >> (== 2000) <$> readIORef runs)
 
 -- | Statistics would free the buffer themselves, so this watches the process instead.
-idle = do
-  marked Aligned (400 * mib) 1 >>= intact
+idle = forM_ [0, 500000] $ \pause -> do
+  before <- gcs <$> getRTSStats
+  -- The threaded runtime collects during the longer pause, and so promotes the buffer.
+  marked Aligned (100 * mib) 1 >>= \buffer -> threadDelay pause >> intact buffer
+  isYoung <- (== before) . gcs <$> getRTSStats
   peak <- residentBytes
-  eventually (performMinorGC >> threadDelay 20000 >> (< peak - 300 * mib) <$> residentBytes)
+  replicateM_ 15 (performMinorGC >> threadDelay 20000)
+  eventually ((if isYoung then performMinorGC else performMajorGC) >> threadDelay 20000 >> (< peak - 75 * mib) <$> residentBytes)
 
--- | Every collection goes through all names.
-fewNames = do
+-- | Each witness is a large object of 4 KiB.
+fewWitnesses = do
+  let largeBytes = performMajorGC >> gcdetails_large_objects_bytes . gc <$> getRTSStats
+  before <- largeBytes
   kept <- foldM (\kept n -> marked Aligned 600 n >>= \buffer -> pure (buffer : kept)) [] [1 .. 200000]
-  namesInUse >>= check . (< 4000)
+  largeBytes >>= check . (< before + 4000 * 4096)
   mapM_ intact kept
-
--- | Each buffer outlives one collection; then each dies at once but is noticed only after two.
-noStaleNames = forM_ [(2, pure ()), (1, replicateM_ 2 performMinorGC)] $ \(width, between) -> do
-  performMajorGC
-  window plain width 10000 200000 (between >> when (width == 2) performMinorGC)
-  namesInUse >>= check . (< 2000)
-
--- | Fresh names take the free numbers first, so their numbers show how many others are taken.
-namesInUse :: IO Int
-namesInUse = do
-  let count = 20000
-  names <- replicateM count (newIORef () >>= \object -> (,) object <$> makeStableName object)
-  pure $! maximum (map (hashStableName . snd) names) - count

@@ -6,7 +6,7 @@ LIFETIME_RUNS := \
   plain::-A1m threaded::-N2 \
   threaded:safety:-N1,-A16k threaded:safety:-N4,-A256m threaded:safety:-N8,-qg,-C0.001 \
   threaded:safety:-N2,-c threaded:safety:-N3,-G3 threaded::-N2,--nonmoving-gc \
-  threaded:reclaiming:-A64m debug:finalizers:-N2,-DS,-qg,-A8m
+  threaded:reclaiming:-A64m debug:finalizers:-N2,-DS,-qg,-A8m debug:shrinking-heap:-N2
 LIFETIME_SLOW_RUNS := \
   $(foreach n,1 2 3 4 5 6 7 8,threaded:safety:-N$n,-A64k threaded:safety:-N$n,--nonmoving-gc) \
   plain::-c plain::-G1 plain::--nonmoving-gc threaded::-N4,-A64m debug:safety:-N2,-DS,-qg,-A8m
@@ -43,9 +43,9 @@ test-lifetime-profiled test-lifetime-covered: test-lifetime-%: $(LIFETIME)-%
 	@rm -f $(LIFETIME).tix
 	@HPCTIXFILE=$(LIFETIME).tix $(RUN_EACH) 'tests/lifetime/run.sh $(LIFETIME)' $*:safety:-N2,-C0 $*:no-overlap:-N1,-A64k,-C0 $*:interface:-N2
 
-# A runtime whose name table cannot be used, for each reason that unusable.c can bring about.
-TESTS += unusable-names
+# A runtime that fails the check at start-up, for each reason that unusable.c can bring about.
+TESTS += unusable-runtime
 UNUSABLE := $(BUILD)/tests/lifetime/Unusable
 $(UNUSABLE): private GHC_FLAGS += tests/lifetime/unusable.c -Icbits $(WARNINGS:%=-optc%) -optl-Wl,--wrap=pinfold_hs_start
-test-unusable-names: $(UNUSABLE)
-	@$(RUN_EACH) '$< +RTS -N2 -RTS' denied all-dead all-alive never-collects
+test-unusable-runtime: $(UNUSABLE)
+	@$(RUN_EACH) '$< +RTS -N2 -RTS' all-dead all-alive never-collects

@@ -21,7 +21,7 @@ test-ghc-9.6:
 # These compilers come without profiling libraries, but one runs the build with coverage.
 test-ghc-9.10.2: private MORE_SUITES = test-lifetime-covered
 test-ghc-9.10.2 test-ghc-9.12.1: test-ghc-%:
-	scripts/with-ghc.sh $* $(RUN_EACH) make test-haskell test-lifetime test-unusable-names test-ill-typed test-one-core $(MORE_SUITES)
+	scripts/with-ghc.sh $* $(RUN_EACH) make test-haskell test-lifetime test-unusable-runtime test-ill-typed test-one-core $(MORE_SUITES)
 
 # A Haskell program and a C library built on libpinfold.so must share one core, however they meet.
 ONE_CORE := $(BUILD)/$(PACKAGING)/one-core

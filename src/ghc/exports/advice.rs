@@ -6,7 +6,7 @@ use crate::error::{Error, Status, error};
 use crate::ffi::error::{pinfold_error, status};
 use crate::ghc::collector::{Advice, Collector};
 use crate::ghc::memory;
-use crate::ghc::policy::{Placement, Request};
+use crate::ghc::policy::{self, Placement, Request};
 use crate::kind::Kind;
 use crate::layout::Layout;
 use std::sync::atomic::AtomicUsize;
@@ -20,13 +20,11 @@ pub fn encode(advice: Advice) -> usize {
         Advice::Place(Placement::Shared(bytes)) => (2, bytes),
         Advice::Place(Placement::Tracked(bytes)) => (3, bytes),
         Advice::Place(Placement::Alone) => (4, 0),
-        Advice::Refuse => (5, 0),
-        Advice::Done => (6, 0),
-        Advice::DropOpenGroups => (7, 0),
-        Advice::Confirm(reading) => (8, reading),
-        Advice::Review { root, chore } => (9 + chore as usize, root),
-        Advice::Collect(collections) => (12, collections as usize),
-        Advice::ArmJanitor { round } => (13, round),
+        Advice::Nowhere => (5, 0),
+        Advice::DropOpenGroups => (6, 0),
+        Advice::Review { root, needs_alarm } => (7 + usize::from(needs_alarm), root),
+        Advice::Collect(collections) => (9, collections as usize),
+        Advice::ArmJanitor { round } => (10, round),
     };
     argument << 4 | number
 }
@@ -44,13 +42,13 @@ extern "C" fn pinfold_hs_make_collection_due(collections: u32) {
 static FREEING: AtomicUsize = AtomicUsize::new(0);
 
 /// Frees the dead groups of `capability`, or all, outside the collector's lock.
-fn advise(request: Option<(Kind, Request)>, capability: Option<usize>, has_read: bool) -> usize {
+fn advise(request: Option<(Kind, Request)>, capability: Option<usize>, has_swept: bool) -> usize {
     let asked = step(|collector| {
-        let advice = collector.advise(request, has_read);
+        let advice = collector.advise(request, has_swept);
         let dead = Some(collector.take_dead(capability)).filter(|dead| !dead.is_empty());
         (advice, dead.inspect(|_| _ = FREEING.fetch_add(1, Relaxed)))
     });
-    let (advice, dead) = asked.unwrap_or((Advice::Refuse, None));
+    let (advice, dead) = asked.unwrap_or((Advice::Nowhere, None));
     if let Some(dead) = dead {
         quietly(|| {
             drop(dead);
@@ -58,7 +56,14 @@ fn advise(request: Option<(Kind, Request)>, capability: Option<usize>, has_read:
         });
         FREEING.fetch_sub(1, Release);
     }
-    encode(advice)
+    // GHC ends the program when its heap cannot grow.
+    let is_hopeless = |(kind, Request { bytes, .. })| {
+        !policy::is_small(bytes) && !memory::may_fit_later(kind, bytes)
+    };
+    match advice == Advice::Place(Placement::Heap) && request.is_some_and(is_hopeless) {
+        true => encode(Advice::Nowhere),
+        false => encode(advice),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -67,22 +72,22 @@ extern "C" fn pinfold_hs_advise(
     size: usize,
     align: usize,
     capability: usize,
-    has_read: bool,
+    has_swept: bool,
 ) -> usize {
     match quietly(|| Layout::new(size, align)) {
-        None => encode(Advice::Refuse),
+        None => encode(Advice::Nowhere),
         Some(_) => advise(
             Some((wish.kind(), wish.request(size, align))),
             Some(capability),
-            has_read,
+            has_swept,
         ),
     }
 }
 
 /// The advice for a caller that is not allocating.
 #[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_advise_idle(has_read: bool) -> usize {
-    advise(None, None, has_read)
+extern "C" fn pinfold_hs_advise_idle(has_swept: bool) -> usize {
+    advise(None, None, has_swept)
 }
 
 /// Why a request was refused.
@@ -100,24 +105,17 @@ unsafe extern "C" fn pinfold_hs_explain(
                 "out of memory: {size} bytes are more than the machine or the limit has"
             ));
         }
-        Err(
-            match step(|collector| collector.refusal.clone()).flatten() {
-                Some(refusal) => error!(
-                    Unsupported,
-                    "{}. Until then only Aligned vectors, mallocPlainAlignedForeignPtrBytes and scoped buffers work",
-                    refusal.message()
-                ),
-                None => Error::no_bookkeeping(),
-            },
-        )
+        Err(match step(|collector| collector.is_distrusted) {
+            Some(true) => error!(
+                Unsupported,
+                "this GHC does not free large objects as pinfold needs; use GHC 9.0 to 9.14. Until then \
+                 only Aligned vectors, mallocPlainAlignedForeignPtrBytes and scoped buffers work"
+            ),
+            _ => Error::no_bookkeeping(),
+        })
     };
     // SAFETY: `error` is null or the caller's.
     unsafe { status(error, explain) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn pinfold_hs_confirm(reading: usize) {
-    step(|collector| collector.confirm(reading));
 }
 
 #[unsafe(no_mangle)]

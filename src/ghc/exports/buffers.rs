@@ -1,13 +1,12 @@
 //! Calls that involve no group: scoped buffers, handles for C, and checks.
 
-use super::step;
+use super::step_with_root;
 use super::wish::Wish;
 use crate::error::{Error, Status};
 use crate::ffi::buffer::pinfold_buffer;
 use crate::ffi::error::{guard, made, pinfold_error, status};
 use crate::ghc::loans;
 use crate::ghc::memory::{self, Block};
-use crate::ghc::runtime::Root;
 
 /// A block for `pinfold_hs_free`. With an `error` it can wait; with none it gives null instead.
 #[unsafe(no_mangle)]
@@ -44,7 +43,7 @@ unsafe extern "C" fn pinfold_hs_to_handle(
     // SAFETY: the caller gives up `root`, and `error` is null or the caller's.
     unsafe {
         made(error, || {
-            let root = step(|collector| Root::new(root, collector.runtime));
+            let root = step_with_root(root, |_, root| root);
             let root = root.ok_or(Error::no_bookkeeping())?;
             Ok(loans::handle_on(root, address, size)?.into_raw())
         })

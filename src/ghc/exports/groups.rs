@@ -2,15 +2,15 @@
 
 use super::advice::encode;
 use super::wish::Wish;
-use super::{quietly, step};
+use super::{quietly, step, step_with_root};
 use crate::error::Error;
 use crate::ffi::buffer::{borrow, null_handle, pinfold_buffer};
 use crate::ffi::error::{guard, pinfold_error};
-use crate::ghc::collector::Advice;
+use crate::ghc::collector::{Advice, Collector};
 use crate::ghc::group::{Group, Intake, Member};
 use crate::ghc::memory::{self, Block, Memory, Order};
 use crate::ghc::policy::{self, Placement};
-use crate::ghc::runtime::Root;
+use crate::ghc::runtime::Witness;
 use crate::handle::Handle;
 
 #[unsafe(no_mangle)]
@@ -31,11 +31,11 @@ extern "C" fn pinfold_hs_tracked_members() -> usize {
 /// What a call for a new group gives when the advice no longer holds. Null means exhausted memory.
 const OUTDATED: usize = 1;
 
-/// A new group as `advice` said, which lasts until `name` dies. It takes over `root` in any case.
+/// A new group as `advice` said, which lasts until `witness` dies. It takes over `root` in any case.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_new_group(
     root: usize,
-    name: usize,
+    witness: usize,
     advice: usize,
     wish: Wish,
     size: usize,
@@ -47,17 +47,19 @@ unsafe extern "C" fn pinfold_hs_new_group(
         category: wish.category(size, align),
         is_nursery_sized: policy::is_nursery_sized(request.bytes),
     };
-    let made = step(|collector| {
-        // SAFETY: the caller gives it up.
-        let root = unsafe { Root::new(root, collector.runtime) };
+    // SAFETY: the caller holds the witness.
+    let witness = unsafe { Witness::new(witness) };
+    let make = |collector: &mut Collector, root| {
         // Deciding again under the lock is what makes the sharing budget a hard bound.
         let placement = policy::place(request, &collector.snapshot(kind));
         if encode(Advice::Place(placement)) != advice {
             return Ok(OUTDATED);
         }
-        let group = collector.watch((root, name), capability, (kind, placement, intake));
+        let group = collector.watch((root, witness), capability, (kind, placement, intake));
         group.map(|group| group.as_ptr() as usize)
-    });
+    };
+    // SAFETY: the caller gives it up.
+    let made = unsafe { step_with_root(root, make) };
     made.and_then(Result::ok).unwrap_or(0)
 }
 
@@ -65,28 +67,20 @@ unsafe extern "C" fn pinfold_hs_new_group(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_new_survivors(
     root: usize,
-    name: usize,
+    witness: usize,
     dissolved: &Group,
 ) -> usize {
     let kind = dissolved.kind;
     let placement = Placement::Tracked(policy::most_tracked_bytes(memory::limit(kind)));
-    let made = step(|collector| {
-        // SAFETY: the caller gives it up.
-        let root = unsafe { Root::new(root, collector.runtime) };
-        collector.watch((root, name), 0, (kind, placement, Intake::Survivors))
-    });
+    // SAFETY: the caller gives up the root, and holds the witness.
+    let made = unsafe {
+        let witness = Witness::new(witness);
+        step_with_root(root, |collector, root| {
+            collector.watch((root, witness), 0, (kind, placement, Intake::Survivors))
+        })
+    };
     made.and_then(Result::ok)
         .map_or(0, |group| group.as_ptr() as usize)
-}
-
-/// It takes over `root`.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pinfold_hs_rename(group: &Group, root: usize, name: usize) {
-    step(|collector| {
-        // SAFETY: the caller gives it up.
-        let root = unsafe { Root::new(root, collector.runtime) };
-        collector.rename(group, (root, name));
-    });
 }
 
 /// A member's address above its number's low byte, which is all that a tracked group's has; or 0.

@@ -10,6 +10,7 @@ mod groups;
 mod startup;
 
 use super::collector::{COLLECTOR, Collector};
+use super::runtime::Root;
 use crate::error::Error;
 use crate::ffi::error::guard;
 use std::ptr::null_mut;
@@ -23,4 +24,16 @@ fn quietly<T>(call: impl FnOnce() -> Result<T, Error>) -> Option<T> {
 
 fn step<T>(change: impl FnOnce(&mut Collector) -> T) -> Option<T> {
     quietly(|| Ok(COLLECTOR.lock().as_mut().map(change)))?
+}
+
+/// A [`step`] that takes over a stable pointer.
+///
+/// # Safety
+/// `root` is the caller's to give.
+unsafe fn step_with_root<T>(
+    root: usize,
+    change: impl FnOnce(&mut Collector, Root) -> T,
+) -> Option<T> {
+    // SAFETY: by the caller's promise.
+    step(|collector| change(collector, unsafe { Root::new(root, collector.runtime) }))
 }

@@ -11,7 +11,7 @@ const FRESH: Snapshot = Snapshot {
     heap_bytes: MIB,
     quota: FIRST_QUOTA,
     can_track: true,
-    names: 0,
+    groups: 0,
     limit: usize::MAX,
     shared_bytes: 0,
     young_nursery_bytes: 0,
@@ -20,7 +20,6 @@ const FRESH: Snapshot = Snapshot {
     old_bytes: 0,
     kept_bytes: 0,
     minors_since_major: 0,
-    stale_visits: 0,
 };
 
 macro_rules! with {
@@ -51,14 +50,14 @@ fn placements() {
         (Plain, 100, with!(limit: MIB), Chunk(16 * KIB)),
         (Plain, 5000, with!(limit: MIB), Tracked(32 * KIB)),
         (Plain, 100, with!(limit: 64 * MIB, shared_bytes: 8 * MIB), Tracked(64 * KIB)),
-        (Plain, MIB, with!(names: MOST_NAMES), Tracked(4 * MIB)),
+        (Plain, MIB, with!(groups: MOST_GROUPS), Tracked(4 * MIB)),
         (Exact, 100, FRESH, Tracked(64 * KIB)),
         (Exact, 100, busy, Shared(512 * KIB)),
         (Exact, 100, with!(young_nursery_bytes: 1, shared_bytes: 9 * MIB), Tracked(64 * KIB)),
         (Exact, 100, with!(can_track: false), Alone),
         (Exact, MIB, busy, Alone),
         (Unshared, 100, busy, Alone),
-        (Unshared, 100, with!(names: MOST_NAMES), Tracked(64 * KIB)),
+        (Unshared, 100, with!(groups: MOST_GROUPS), Tracked(64 * KIB)),
     ] {
         let placed = place(request(need, bytes), &now);
         assert_eq!(placed, expected, "{need:?} of {bytes} in {now:?}");
@@ -148,8 +147,6 @@ fn major_collections() {
         (with!(old_bytes: 101 * MIB, heap_bytes: 100 * MIB, old_factor: 3.0), false),
         (with!(old_bytes: 100 * MIB, kept_bytes: 50 * MIB), false),
         (with!(old_bytes: 102 * MIB, kept_bytes: 50 * MIB), true),
-        (with!(stale_visits: 100_000), false),
-        (with!(stale_visits: 200_000), true),
         (with!(minors_since_major: 1000), false),
         (with!(minors_since_major: 1000, shared_bytes: 9 * MIB), true),
         (with!(minors_since_major: 1000, shared_bytes: 9 * MIB, heap_bytes: 2 * MIB), false),

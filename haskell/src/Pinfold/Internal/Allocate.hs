@@ -21,7 +21,7 @@ import Pinfold.Internal.Lifetime
 import Pinfold.Internal.Pure
 import Pinfold.Internal.Reclaim
 import Pinfold.Internal.Request
-import Pinfold.Internal.Slots
+import Pinfold.Internal.Openings
 
 -- | 'Aligned' memory from wherever is best. It takes a size and an alignment.
 allocatePlain :: Int -> Int -> IO (ForeignPtr a)
@@ -49,7 +49,7 @@ plain# :: Int# -> Int# -> HiddenPointer
 plain# size# align# s = hidePointer quickly s
   where
     (size, align) = (I# size#, I# align#)
-    quickly = mayUseHeap size align >>= \may -> if may then onHeap size align else readSlot chunkCategory >>= cut
+    quickly = mayUseHeap size align >>= \may -> if may then onHeap size align else readOpening chunkCategory >>= cut
     cut (InChunk cursor key) = advance cursor size align >>= \at -> if at == nullPtr then slowly else pure (keeping key at)
     cut _ = slowly
     slowly = allocateSlowly (wishFor Plain Aligned) size align
@@ -61,7 +61,7 @@ exact# wish# size# align# s = hidePointer quickly s
     (wish, size, align) = (Wish (I# wish#), I# size#, I# align#)
     -- This is the category of the kind's small buffers. Its group refuses any other.
     quickly =
-      readSlot (Category (kindNumber wish)) >>= \case
+      readOpening (Category (kindNumber wish)) >>= \case
         InGroup group -> admit group (\core -> c_add core wish size align) (const slowly) pure
         _ -> slowly
     slowly = allocateSlowly wish size align
@@ -91,7 +91,7 @@ addBlock request group = admit group (\core -> calling (c_add core) request) ref
 collectedWith :: Add a -> Request -> IO (ForeignPtr a)
 collectedWith add request = retrying request $ do
   category <- calling c_category request
-  readSlot category >>= \case
+  readOpening category >>= \case
     InGroup group -> add request group >>= orElse (placeAnew add category request)
     _ -> placeAnew add category request
 
@@ -105,14 +105,14 @@ placeAnew add category request@(Request wish size align) =
     Heap -> Right <$> onHeap size align
     NewGroup advice -> inNewGroup advice $ \group -> do
       outcome <- add request group
-      when (takesMore advice) (writeSlot category (InGroup group))
+      when (takesMore advice) (writeOpening category (InGroup group))
       orElse again outcome
     Chunk bytes advice -> inNewGroup advice $ \group ->
       add request group >>= \case
         Right (Just block) -> do
           cursor <- newCursor (unsafeForeignPtrToPtr block) bytes
           address <- advance cursor size align
-          writeSlot chunkCategory (InChunk cursor (groupKey group))
+          writeOpening chunkCategory (InChunk cursor (groupKey group))
           if address == nullPtr then again else pure (Right (keeping (groupKey group) address))
         -- When memory is short, the buffer alone may still fit.
         _ -> placeAnew add category (Request (withoutChunk wish) size align)

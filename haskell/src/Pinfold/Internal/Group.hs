@@ -8,12 +8,12 @@ module Pinfold.Internal.Group
   , Root
   , GroupKey
   , groupKey
+  , groupWitness
   , keeping
   , newGroup
   , admit
   , rootedGroup
   , regroup
-  , rename
   ) where
 
 import Control.Exception (mask_)
@@ -23,6 +23,7 @@ import Data.Foldable (for_)
 import Data.IORef (IORef, atomicWriteIORef, newIORef, readIORef, writeIORef)
 import Data.Maybe (catMaybes)
 import Data.Primitive.SmallArray
+import Data.Word (Word8)
 import Foreign.C.Types (CBool (..))
 import Foreign.Ptr (Ptr, nullPtr, plusPtr)
 import Foreign.StablePtr (StablePtr, deRefStablePtr, freeStablePtr, newStablePtr)
@@ -34,7 +35,6 @@ import Pinfold.Internal.Key
 import Pinfold.Internal.Kind
 import Pinfold.Internal.Witness
 import System.IO.Unsafe (unsafePerformIO)
-import System.Mem.StableName (hashStableName)
 import System.Mem.Weak (Weak, deRefWeak)
 
 -- | The core's record of a group, which is valid while the group's key is alive.
@@ -43,6 +43,7 @@ data CGroup
 data Group = Group
   { record :: !(Ptr CGroup)
   , groupKey :: {-# UNPACK #-} !GroupKey
+  , groupWitness :: {-# UNPACK #-} !Witness
   , memberKeys :: !(Maybe MemberKeys)
   -- ^ Only a tracked group has them.
   }
@@ -54,40 +55,24 @@ type MemberKey = Key GroupKey
 -- | Each member's key, at the member's number.
 type MemberKeys = SmallMutableArray RealWorld (Maybe (Weak MemberKey))
 
--- | What the core keeps alive for a group: its name, and a way back to it.
-data Root = Root !Name !(IORef (Maybe (Weak Group)))
+-- | The core's way back to a group, which does not keep that alive.
+type Root = IORef (Maybe (Weak Group))
 
--- | Gives a foreign call a root, which it takes over, and the number of the name in that.
-withRoot :: Name -> IORef (Maybe (Weak Group)) -> (StablePtr Root -> Int -> IO a) -> IO a
-withRoot name wayBack call = mask_ (newStablePtr (Root name wayBack) >>= (`call` hashStableName name))
-
--- | Has a foreign call make a group, tracked or not, for a name. Where the call made none it gives
--- a small number, which is passed on.
-newGroup :: Bool -> (StablePtr Root -> Int -> IO Int) -> IO (Either Int Group)
+-- | Has a foreign call make a group, tracked or not, from a root that it takes over and a witness's
+-- payload. Where the call made none it gives a small number, which is passed on.
+newGroup :: Bool -> (StablePtr Root -> Ptr Word8 -> IO Int) -> IO (Either Int Group)
 newGroup isTracked create = do
-  (witness, name) <- newWitness
+  witness <- newWitness
   wayBack <- newIORef Nothing
-  answer <- withRoot name wayBack create
+  answer <- mask_ (newStablePtr wayBack >>= withPayload witness . create)
   if answer < 2
     then pure (Left answer)
     else do
       key <- newKey witness
       members <- if isTracked then Just <$> newSmallArray c_trackedMembers Nothing else pure Nothing
-      let group = Group (nullPtr `plusPtr` answer) key members
-      when (c_weakPointersDie /= 0) (weakOn key group >>= writeIORef wayBack . Just)
+      let group = Group (nullPtr `plusPtr` answer) key witness members
+      when (c_weakPointersDie /= 0) (whileAlive witness group >>= writeIORef wayBack . Just)
       pure (Right group)
-
--- | Gives a group that has outlived one collection a new witness.
---
--- We have to hold a name until after its witness has died. If that took a second collection the name
--- would be promoted, and every minor collection would go through it until the next major one.
-rename :: Group -> IO ()
-rename group = do
-  (witness, name) <- newWitness
-  keepAlso (groupKey group) witness
-  wayBack <- weakOn (groupKey group) group >>= newIORef . Just
-  withRoot name wayBack (c_rename (record group))
-  touch group
 
 keeping :: Key b -> Ptr a -> ForeignPtr a
 keeping (Key key) (Ptr address) = ForeignPtr address (contentsKeepingKey key)
@@ -96,7 +81,7 @@ keeping (Key key) (Ptr address) = ForeignPtr address (contentsKeepingKey key)
 -- | Has a foreign call add a member, and makes a pointer that keeps it. The call gives the member's
 -- address above the low byte of its number, or else a small number, which is passed on.
 admit :: Group -> (Ptr CGroup -> IO Int) -> (Int -> IO b) -> (ForeignPtr a -> IO b) -> IO b
-admit (Group core key members) add refused admitted = do
+admit (Group core key _ members) add refused admitted = do
   answer <- add core
   touch key
   let address = nullPtr `plusPtr` (answer `unsafeShiftR` 8)
@@ -112,7 +97,7 @@ admit (Group core key members) add refused admitted = do
 -- | Frees a copy of a root, and gives its group unless only finalizers can reach that.
 rootedGroup :: StablePtr Root -> IO (Maybe Group)
 rootedGroup root = do
-  Root _ wayBack <- deRefStablePtr root
+  wayBack <- deRefStablePtr root
   freeStablePtr root
   readWeakly wayBack
 
@@ -135,9 +120,9 @@ regroup group = for_ (memberKeys group) $ \table -> do
     for_ live $ \survivor -> do
       hasMoved <- readWeakly newest >>= maybe (pure False) (move survivor group)
       unless hasMoved $ do
-        made <- newGroup True (\root name -> c_newSurvivors root name (record group))
+        made <- newGroup True (\root witness -> c_newSurvivors root witness (record group))
         for_ made $ \target -> do
-          weakOn (groupKey target) target >>= atomicWriteIORef newest . Just
+          whileAlive (groupWitness target) target >>= atomicWriteIORef newest . Just
           move survivor group target
   touch group
 
@@ -165,5 +150,4 @@ foreign import ccall unsafe "pinfold_hs_members" c_members :: Ptr CGroup -> IO I
 foreign import ccall unsafe "pinfold_hs_group_kind" c_groupKind :: Ptr CGroup -> IO Int
 foreign import ccall unsafe "pinfold_hs_dissolve" c_dissolve :: Ptr CGroup -> Int -> IO CBool
 foreign import ccall unsafe "pinfold_hs_move" c_move :: Ptr CGroup -> Int -> Ptr CGroup -> IO Int
-foreign import ccall unsafe "pinfold_hs_new_survivors" c_newSurvivors :: StablePtr Root -> Int -> Ptr CGroup -> IO Int
-foreign import ccall unsafe "pinfold_hs_rename" c_rename :: Ptr CGroup -> StablePtr Root -> Int -> IO ()
+foreign import ccall unsafe "pinfold_hs_new_survivors" c_newSurvivors :: StablePtr Root -> Ptr Word8 -> Ptr CGroup -> IO Int

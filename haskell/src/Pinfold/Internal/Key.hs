@@ -3,12 +3,10 @@
 
 -- | What a pointer keeps alive. A key keeps other things alive in turn, and those can be changed.
 -- See Note [Lifetimes] in "Pinfold.Internal.Lifetime".
-module Pinfold.Internal.Key (Key (..), newKey, keepOnly, keepAlso, weakOn, onDeath) where
+module Pinfold.Internal.Key (Key (..), newKey, keepOnly, weakOn) where
 
 import GHC.Exts
 import GHC.IO (IO (..))
-import GHC.IORef (IORef (..), atomicModifyIORef')
-import GHC.STRef (STRef (..))
 import GHC.Weak (Weak (..))
 
 -- | Only the variable counts, because the optimiser may copy or drop the box.
@@ -21,11 +19,5 @@ newKey kept = IO $ \s -> case newMutVar# [kept] s of (# s', variable #) -> (# s'
 keepOnly :: Key a -> [a] -> IO ()
 keepOnly (Key variable) kept = foldr seq (IO (\s -> (# writeMutVar# variable kept s, () #))) kept
 
-keepAlso :: Key a -> a -> IO ()
-keepAlso (Key variable) more = atomicModifyIORef' (IORef (STRef variable)) (\kept -> (more : kept, ()))
-
 weakOn :: Key a -> b -> IO (Weak b)
 weakOn (Key variable) value = IO $ \s -> case mkWeakNoFinalizer# variable value s of (# s', weak #) -> (# s', Weak weak #)
-
-onDeath :: Key a -> IO () -> IO ()
-onDeath (Key variable) (IO finalizer) = IO $ \s -> case mkWeak# variable () finalizer s of (# s', _ #) -> (# s', () #)

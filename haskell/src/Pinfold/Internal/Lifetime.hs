@@ -5,13 +5,13 @@ import Control.Concurrent (forkIO, threadDelay)
 import Control.Monad (void)
 import Data.Bits (unsafeShiftR, (.&.))
 import Data.Foldable (for_)
+import Data.Word (Word8)
 import Foreign.C.Types (CBool (..))
-import Foreign.Ptr (nullPtr, plusPtr)
+import Foreign.Ptr (Ptr, nullPtr, plusPtr)
 import Foreign.StablePtr (StablePtr, castPtrToStablePtr)
 import Pinfold.Internal.Group
-import Pinfold.Internal.Key (onDeath)
 import Pinfold.Internal.Request
-import Pinfold.Internal.Slots
+import Pinfold.Internal.Openings
 import Pinfold.Internal.Startup (start)
 import Pinfold.Internal.Witness
 import System.IO.Error (tryIOError)
@@ -19,13 +19,16 @@ import System.IO.Error (tryIOError)
 {- Note [Lifetimes]
 ~~~~~~~~~~~~~~~~~~~
 A finalizer cannot say when to free a buffer: it runs even when another object's finalizer can still
-reach the buffer and keep it, and it waits behind every other finalizer. The runtime clears a stable
-name's entry only when nothing at all can reach its object. So each pointer keeps a *key* alive,
-the key keeps a named object alive, its *witness*, and the core (src/ghc) frees the key's *group* of
-blocks when it finds that entry null.
+reach the buffer and keep it, and it waits behind every other finalizer. The runtime frees a large
+object's block only when nothing at all can reach that object. So each pointer keeps a *key* alive,
+the key keeps a large object alive, its *witness*, and the core (src/ghc) frees the key's *group* of
+blocks when it finds that the witness's block is free or holds something else.
 
-A name costs as much as many small buffers, and every collection goes through all names. So only a
-large buffer is alone in its group. The others are in one of these:
+Stable names would tell the same, but makeStableName uses its table after unlocking it, and crashes
+if another capability makes that grow.
+
+A witness takes 4 KiB and a lock of the runtime's, so only a large buffer is alone in its group. The
+others are in one of these:
 
   a chunk          One block, which a cursor cuts into plain buffers.
   a shared group   Blocks with exact bounds, whose pointers all keep the group's key.
@@ -35,11 +38,7 @@ large buffer is alone in its group. The others are in one of these:
 
 One live buffer keeps a whole chunk or shared group, so the core gives those a budget. Past it, plain
 buffers go to GHC's own heap and the others to tracked groups. A weak pointer only ever decides
-whether a member moves or a group is renamed, so one that dies too soon frees nothing.
-
-Another capability's makeStableName may be reallocating the table while the core reads it. The core
-copies it with a call that cannot fault. We then make a name ourselves, which waits for the table's
-lock, and the core trusts its copy only if the table has not moved.
+whether a member moves, so one that dies too soon frees nothing.
 
 No step relies on where the compiler puts heap checks. Each foreign call takes the core from one
 sound state to the next, so a thread may be killed, or abandoned by unsafeDupablePerformIO or STM,
@@ -52,7 +51,7 @@ data Placement
   | -- | In a new chunk of so many bytes.
     Chunk !Int !Advice
   | NewGroup !Advice
-  | -- | Nowhere: the request is invalid, or needs names that cannot be used.
+  | -- | Nowhere: the request is invalid, or needs a witness and the check at start-up failed.
     Refused
 
 -- | @encode@ in @src/ghc/exports/advice.rs@: a number in the low four bits, and its argument above.
@@ -60,7 +59,7 @@ newtype Advice = Advice Int
 
 -- | Frees what has died, collects if it is time, and says where the buffer goes.
 placementFor :: Request -> IO Placement
-placementFor request = follow $ \hasRead -> myCapability >>= \own -> calling c_advise request own hasRead
+placementFor request = follow $ \hasSwept -> myCapability >>= \own -> calling c_advise request own hasSwept
 
 -- | Frees what has died, without collecting.
 catchUp :: IO ()
@@ -70,22 +69,19 @@ catchUp = void (follow c_adviseIdle)
 follow :: (CBool -> IO Advice) -> IO Placement
 follow ask = start >> go 0
   where
-    go hasRead = do
-      advice@(Advice word) <- ask hasRead
+    go hasSwept = do
+      advice@(Advice word) <- ask hasSwept
       let argument = word `unsafeShiftR` 4
       case word .&. 15 of
         0 -> pure Heap
         1 -> pure (Chunk argument advice)
-        number
-          | number <= 4 -> pure (NewGroup advice)
-          | number <= 6 -> pure Refused
-        7 -> dropSlots >> go 1
-        8 -> makeAName >> c_confirm argument >> go hasRead
-        9 -> review argument mempty >> go hasRead
-        10 -> review argument rename >> go hasRead
-        11 -> review argument setAlarm >> go hasRead
-        12 -> dropSlots >> collectNow (fromIntegral argument) >> go 0
-        _ -> afterNextCollection janitor >> c_janitorArmed argument >> go hasRead
+        number | number <= 4 -> pure (NewGroup advice)
+        5 -> pure Refused
+        6 -> dropOpenings >> go 1
+        7 -> review argument mempty >> go hasSwept
+        8 -> review argument setAlarm >> go hasSwept
+        9 -> dropOpenings >> collectNow (fromIntegral argument) >> go 0
+        _ -> afterNextCollection janitor >> c_janitorArmed argument >> go hasSwept
 {-# INLINE follow #-}
 
 -- | Opens the group that the core advised. Gives @Left True@ if that advice no longer holds, and
@@ -93,7 +89,7 @@ follow ask = start >> go 0
 openGroup :: Request -> Advice -> IO (Either Bool Group)
 openGroup request advice@(Advice word) = do
   own <- myCapability
-  either (Left . (== 1)) Right <$> newGroup isTracked (\root name -> calling (c_newGroup root name advice) request own)
+  either (Left . (== 1)) Right <$> newGroup isTracked (\root witness -> calling (c_newGroup root witness advice) request own)
   where
     isTracked = word .&. 15 == 3
 
@@ -108,7 +104,7 @@ review root chore = do
 
 -- | An old group gets a finalizer, so that a program that has stopped allocating still frees it.
 setAlarm :: Group -> IO ()
-setAlarm group = onDeath (groupKey group) catchUp
+setAlarm group = onDeath (groupWitness group) catchUp
 
 -- | Frees young groups for a program that has stopped allocating. It runs only after a collection,
 -- and only while there are such groups, so it does not keep an idle program awake.
@@ -116,14 +112,13 @@ janitor :: IO ()
 janitor = void . forkIO $ do
   -- The runtime's timer fails while it shuts down.
   _ <- tryIOError (threadDelay 100000)
-  dropSlots
+  dropOpenings
   c_janitorWoke
   catchUp
 
 foreign import ccall unsafe "pinfold_hs_advise" c_advise :: Wish -> Int -> Int -> Int -> CBool -> IO Advice
 foreign import ccall unsafe "pinfold_hs_advise_idle" c_adviseIdle :: CBool -> IO Advice
-foreign import ccall unsafe "pinfold_hs_confirm" c_confirm :: Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_janitor_armed" c_janitorArmed :: Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_janitor_woke" c_janitorWoke :: IO ()
 foreign import ccall unsafe "pinfold_hs_new_group"
-  c_newGroup :: StablePtr Root -> Int -> Advice -> Wish -> Int -> Int -> Int -> IO Int
+  c_newGroup :: StablePtr Root -> Ptr Word8 -> Advice -> Wish -> Int -> Int -> Int -> IO Int

@@ -14,8 +14,8 @@ import Pinfold.Internal.Error
 import Pinfold.Internal.Lifetime (catchUp)
 import Pinfold.Internal.Pure (uninterrupted)
 import Pinfold.Internal.Request
-import Pinfold.Internal.Slots (dropSlots)
-import Pinfold.Internal.Witness (afterNextCollection, fillingSegments, isNonMoving)
+import Pinfold.Internal.Openings (dropOpenings)
+import Pinfold.Internal.Witness (afterNextCollection, isNonMoving)
 import System.Mem (performMajorGC, performMinorGC)
 
 data Progress = Progress
@@ -31,7 +31,7 @@ progress = allocaArray 2 $ \counts -> do
 
 -- | Comes first, because the non-moving collector is slow to give up what a major one promotes.
 collectYoung :: IO ()
-collectYoung = dropSlots >> uninterrupted performMinorGC >> catchUp
+collectYoung = dropOpenings >> uninterrupted performMinorGC >> catchUp
 
 -- | One major collection. If that frees nothing, the finalizers that it starts may be holding the
 -- memory, so we wait for them, but only briefly.
@@ -41,10 +41,9 @@ collectOld idleRounds = do
   before <- progress
   haveFinalizersRun <- newIORef False
   afterNextCollection (atomicWriteIORef haveFinalizersRun True)
-  dropSlots
-  when isNonMoving $ fillingSegments (min 128 (liveGroups before)) (collectYoung >> collectYoung)
+  dropOpenings
   uninterrupted performMajorGC
-  -- That collector marks in the background, and the core looks at names only after a collection.
+  -- That collector marks in the background, and the core looks at witnesses only after a collection.
   if isNonMoving then nap (5000 * 4 ^ idleRounds) >> collectYoung else catchUp
   after <- progress
   let await napsLeft = do
@@ -56,6 +55,10 @@ collectOld idleRounds = do
     -- Unlike threadDelay, this is no interruptible operation.
     nap = void . uninterrupted . c_usleep
 
+-- | Counts one more round in vain, or starts again if there has been progress.
+idleRoundsAfter :: Progress -> Int -> IO Int
+idleRoundsAfter before idleRounds = (\after -> if steps after == steps before then idleRounds + 1 else 0) <$> progress
+
 -- | It takes two collections to free a block that a finalizer had.
 reclaimAll :: IO ()
 reclaimAll = catchUp >> collectYoung >> go (0 :: Int) (0 :: Int)
@@ -64,8 +67,7 @@ reclaimAll = catchUp >> collectYoung >> go (0 :: Int) (0 :: Int)
       before <- progress
       when (liveGroups before > 0 && idleRounds < 2 && rounds < 8) $ do
         collectOld idleRounds
-        after <- progress
-        go (rounds + 1) (if steps after == steps before then idleRounds + 1 else 0)
+        idleRoundsAfter before idleRounds >>= go (rounds + 1)
 
 -- | Runs an allocation. While memory is short, collects and tries again.
 retrying :: Request -> IO (Either PinfoldError a) -> IO a
@@ -80,8 +82,7 @@ retrying (Request wish size _) attempt = go (0 :: Int) (0 :: Int)
           isHopeless = idleRounds > (if isNonMoving then 4 else 3) || rounds > 64 || liveGroups before == 0 && idleRounds > 0
       when (not isShortage || mayFit == 0 || isHopeless) (throwIO failure)
       if rounds == 0 then collectYoung else collectOld idleRounds
-      after <- progress
-      go (rounds + 1) (if steps after == steps before then idleRounds + 1 else 0)
+      idleRoundsAfter before idleRounds >>= go (rounds + 1)
 
 foreign import ccall unsafe "pinfold_hs_progress" c_progress :: Ptr Int -> IO ()
 foreign import ccall unsafe "pinfold_hs_may_fit_later" c_mayFitLater :: Wish -> Int -> IO CBool

@@ -1,16 +1,13 @@
-{-# LANGUAGE CPP #-}
-{-# LANGUAGE GHCForeignImportPrim #-}
 {-# LANGUAGE MagicHash #-}
 {-# LANGUAGE UnboxedTuples #-}
-{-# LANGUAGE UnliftedFFITypes #-}
 
 -- | The heap objects whose deaths we watch. See Note [Lifetimes] in "Pinfold.Internal.Lifetime".
 module Pinfold.Internal.Witness
   ( Witness
-  , Name
   , newWitness
-  , makeAName
-  , fillingSegments
+  , withPayload
+  , whileAlive
+  , onDeath
   , collectNow
   , afterNextCollection
   , collectionCount
@@ -18,66 +15,38 @@ module Pinfold.Internal.Witness
   , touch
   ) where
 
-import Control.Monad (replicateM, void)
+import Control.Monad (void)
 import Data.IORef (mkWeakIORef, newIORef)
-import Data.Word (Word32)
+import Data.Primitive.ByteArray (MutableByteArray (..), mutableByteArrayContents, newPinnedByteArray)
+import Data.Word (Word32, Word8)
 import Foreign.C.Types (CBool (..))
-import GHC.Exts
+import GHC.Exts (Ptr, RealWorld, mkWeak#, mkWeakNoFinalizer#, touch#)
 import GHC.IO (IO (..))
-import GHC.StableName (StableName (..), hashStableName)
+import GHC.Weak (Weak (..))
 
--- | Only the array counts, because the optimiser may copy or drop the box.
-data Witness = Witness (MutableByteArray# RealWorld)
+-- | An array that has a block of GHC's heap to itself.
+newtype Witness = Witness (MutableByteArray RealWorld)
 
--- | The stable name of a witness's array.
-type Name = StableName ()
+newWitness :: IO Witness
+newWitness = Witness <$> newPinnedByteArray c_witnessBytes
 
--- | A fresh witness, and a name that is certainly its own.
---
--- The non-moving collector leaves a dead object's address in the runtime's index of names, and a new
--- object there then gets the old name. Promoted objects meet that often, and young ones rarely.
-newWitness :: IO (Witness, Name)
-newWitness = go (8 :: Int)
-  where
-    go checksLeft = do
-      before <- collectionCount
-      witness@(Witness array) <- unnamed witnessBytes
-      name <- nameOf witness
-      isOwn <- if isNonMoving && checksLeft > 0 then c_isNameOf array (hashStableName name) else pure 1
-      after <- collectionCount
-      if before /= after then go checksLeft else if isOwn == 0 then go (checksLeft - 1) else pure (witness, name)
+-- | The action has to return, or the optimiser may let the witness die during it.
+withPayload :: Witness -> (Ptr Word8 -> IO a) -> IO a
+withPayload (Witness array) use = use (mutableByteArrayContents array) <* touch array
 
--- | The non-moving collector finds an object dead only once its segment has filled. A segment takes
--- just seven objects of this size. A large object would be freed before its name is cleared.
-witnessBytes :: Int
-witnessBytes = if isNonMoving then 2100 else 0
+-- | A weak pointer on a key would not do. An idle collection promotes a large object at once, so a
+-- witness can outlive its key.
+whileAlive :: Witness -> a -> IO (Weak a)
+whileAlive (Witness (MutableByteArray array)) value =
+  IO $ \s -> case mkWeakNoFinalizer# array value s of (# s', weak #) -> (# s', Weak weak #)
 
--- | Holds enough objects to fill the segments of so many witnesses, during an action.
-fillingSegments :: Int -> IO () -> IO ()
-fillingSegments witnesses action = replicateM (7 * witnesses) (unnamed witnessBytes) >>= \fillers -> action >> touch fillers
-
-unnamed :: Int -> IO Witness
-unnamed (I# bytes) = IO $ \s -> case newByteArray# bytes s of (# s', array #) -> (# s', Witness array #)
-
-nameOf :: Witness -> IO Name
-nameOf (Witness array) = IO $ \s -> case nameArray# array s of (# s', name #) -> (# s', StableName name #)
-
-#if __GLASGOW_HASKELL__ >= 904
-nameArray# :: MutableByteArray# RealWorld -> State# RealWorld -> (# State# RealWorld, StableName# () #)
-nameArray# array s = case makeStableName# array s of (# s', name #) -> (# s', unsafeCoerce# name #)
-#else
--- The primop takes any heap object, though its type here asks for a lifted one.
-foreign import prim "stg_makeStableNamezh"
-  nameArray# :: MutableByteArray# RealWorld -> State# RealWorld -> (# State# RealWorld, StableName# () #)
-#endif
-
--- | Waits for whoever holds the name table's lock.
-makeAName :: IO ()
-makeAName = unnamed 0 >>= nameOf >>= touch
+onDeath :: Witness -> IO () -> IO ()
+onDeath (Witness (MutableByteArray array)) (IO finalizer) =
+  IO $ \s -> case mkWeak# array () finalizer s of (# s', _ #) -> (# s', () #)
 
 -- | Has the runtime collect, unless it has done so since 'collectionCount' gave this number.
 collectNow :: Word32 -> IO ()
-collectNow count = c_makeCollectionDue count >> makeAName
+collectNow count = c_makeCollectionDue count >> newWitness >>= touch
 
 afterNextCollection :: IO () -> IO ()
 afterNextCollection action = newIORef () >>= \doomed -> void (mkWeakIORef doomed action)
@@ -89,7 +58,7 @@ isNonMoving = c_collectsConcurrently /= 0
 touch :: a -> IO ()
 touch value = IO $ \s -> (# touch# value s, () #)
 
+foreign import ccall unsafe "pinfold_hs_witness_bytes" c_witnessBytes :: Int
 foreign import ccall unsafe "pinfold_hs_collections" collectionCount :: IO Word32
 foreign import ccall unsafe "pinfold_hs_collects_concurrently" c_collectsConcurrently :: CBool
-foreign import ccall unsafe "pinfold_hs_is_name_of" c_isNameOf :: MutableByteArray# RealWorld -> Int -> IO CBool
 foreign import ccall unsafe "pinfold_hs_make_collection_due" c_makeCollectionDue :: Word32 -> IO ()

@@ -4,9 +4,9 @@
 
 -- | Where each capability puts its next buffers.
 --
--- The slots are only a cache. A thread may move to another capability at any moment, and a write
+-- The openings are only a cache. A thread may move to another capability at any moment, and a write
 -- may be lost, and either costs no more than a trip to the core.
-module Pinfold.Internal.Slots (Slot (..), Category (..), chunkCategory, readSlot, writeSlot, dropSlots, myCapability) where
+module Pinfold.Internal.Openings (Opening (..), Category (..), chunkCategory, readOpening, writeOpening, dropOpenings, myCapability) where
 
 {- Only its macros are wanted, not its C comments.
 #include "DerivedConstants.h"
@@ -20,12 +20,12 @@ import GHC.IO (IO (..), unsafePerformIO)
 import Pinfold.Internal.Cursor (Cursor)
 import Pinfold.Internal.Group (Group, GroupKey)
 
-data Slot
+data Opening
   = Empty
   | InChunk {-# UNPACK #-} !Cursor {-# UNPACK #-} !GroupKey
   | InGroup {-# UNPACK #-} !Group
 
--- | Which of a capability's slots. The core numbers those of groups: see @Wish::category@.
+-- | Which of a capability's openings. The core numbers those of groups: see @Wish::category@.
 newtype Category = Category Int
 
 chunkCategory :: Category
@@ -34,36 +34,36 @@ chunkCategory = Category (categories - 1)
 categories :: Int
 categories = 12
 
-data Table = Table !Int {-# UNPACK #-} !(SmallMutableArray RealWorld Slot)
+data Table = Table !Int {-# UNPACK #-} !(SmallMutableArray RealWorld Opening)
 
 table :: IORef Table
 table = unsafePerformIO (newTable 1 >>= newIORef)
 {-# NOINLINE table #-}
 
 newTable :: Int -> IO Table
-newTable capabilities = newSmallArray (capabilities * categories) Empty >>= \slots -> pure $! Table capabilities slots
+newTable capabilities = newSmallArray (capabilities * categories) Empty >>= \openings -> pure $! Table capabilities openings
 
-readSlot :: Category -> IO Slot
-readSlot (Category category) = do
-  Table capabilities slots <- readIORef table
+readOpening :: Category -> IO Opening
+readOpening (Category category) = do
+  Table capabilities openings <- readIORef table
   own <- myCapability
-  if own < capabilities then readSmallArray slots (own * categories + category) else pure Empty
-{-# INLINE readSlot #-}
+  if own < capabilities then readSmallArray openings (own * categories + category) else pure Empty
+{-# INLINE readOpening #-}
 
-writeSlot :: Category -> Slot -> IO ()
-writeSlot (Category category) slot = do
-  Table capabilities slots <- readIORef table
+writeOpening :: Category -> Opening -> IO ()
+writeOpening (Category category) opening = do
+  Table capabilities openings <- readIORef table
   own <- myCapability
   if own < capabilities
-    then writeSmallArray slots (own * categories + category) $! slot
-    else emptySlots (own + 1) >> writeSlot (Category category) slot
+    then writeSmallArray openings (own * categories + category) $! opening
+    else emptyOpenings (own + 1) >> writeOpening (Category category) opening
 
 -- | Lets every capability's chunk and groups die with their buffers.
-dropSlots :: IO ()
-dropSlots = readIORef table >>= \(Table capabilities _) -> emptySlots capabilities
+dropOpenings :: IO ()
+dropOpenings = readIORef table >>= \(Table capabilities _) -> emptyOpenings capabilities
 
-emptySlots :: Int -> IO ()
-emptySlots atLeast = getNumCapabilities >>= newTable . max atLeast >>= writeIORef table
+emptyOpenings :: Int -> IO ()
+emptyOpenings atLeast = getNumCapabilities >>= newTable . max atLeast >>= writeIORef table
 
 -- | @CurrentTSO->cap->no@, in two loads. 'threadCapability' costs as much as a whole allocation.
 myCapability :: IO Int
