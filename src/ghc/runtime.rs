@@ -90,7 +90,7 @@ impl Runtime {
         (self.old_heap_bytes)()
     }
 
-    /// The runtime then collects when Haskell next makes a witness.
+    /// The runtime then collects when Haskell next makes a pinned array.
     pub fn make_collection_due(&self) {
         (self.make_collection_due)()
     }

@@ -46,6 +46,6 @@ test-lifetime-profiled test-lifetime-covered: test-lifetime-%: $(LIFETIME)-%
 # A runtime that fails the check at start-up, for each reason that unusable.c can bring about.
 TESTS += unusable-runtime
 UNUSABLE := $(BUILD)/tests/lifetime/Unusable
-$(UNUSABLE): private GHC_FLAGS += tests/lifetime/unusable.c -Icbits $(WARNINGS:%=-optc%) -optl-Wl,--wrap=pinfold_hs_start
+$(UNUSABLE): private GHC_FLAGS += tests/lifetime/unusable.c -Icbits $(WARNINGS:%=-optc%) -optl-Wl,--wrap=pinfold_hs_start,--wrap=pinfold_hs_is_dead
 test-unusable-runtime: $(UNUSABLE)
 	@$(RUN_EACH) '$< +RTS -N2 -RTS' all-dead all-alive never-collects

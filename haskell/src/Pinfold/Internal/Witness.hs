@@ -45,8 +45,9 @@ onDeath (Witness (MutableByteArray array)) (IO finalizer) =
   IO $ \s -> case mkWeak# array () finalizer s of (# s', _ #) -> (# s', () #)
 
 -- | Has the runtime collect, unless it has done so since 'collectionCount' gave this number.
+-- Making a pinned array checks whether a collection is due.
 collectNow :: Word32 -> IO ()
-collectNow count = c_makeCollectionDue count >> newWitness >>= touch
+collectNow count = c_makeCollectionDue count >> newPinnedByteArray 0 >>= touch
 
 afterNextCollection :: IO () -> IO ()
 afterNextCollection action = newIORef () >>= \doomed -> void (mkWeakIORef doomed action)
