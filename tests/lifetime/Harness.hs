@@ -6,6 +6,7 @@ import Control.Exception
 import Control.Monad
 import Data.List (isInfixOf)
 import Foreign
+import Foreign.C.Types (CBool (..))
 import GHC.Clock (getMonotonicTime)
 import GHC.RTS.Flags (GCFlags (minAllocAreaSize), getGCFlags)
 import GHC.Stack (HasCallStack)
@@ -20,6 +21,8 @@ refuses :: HasCallStack => Status -> String -> IO a -> IO ()
 refuses status words' action = try action >>= either verify (const (error "no error was thrown"))
   where
     verify failure = unless (errorStatus failure == status && words' `isInfixOf` errorMessage failure) (error (show failure))
+
+foreign import ccall "pinfold_hs_collects_concurrently" isNonMoving :: CBool
 
 mib :: Int
 mib = 1024 * 1024

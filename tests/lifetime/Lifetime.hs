@@ -4,7 +4,6 @@
 module Main (main) where
 
 import Control.Monad
-import Foreign.C.Types (CBool (..))
 import Harness
 import qualified Interface
 import qualified Pacing
@@ -13,8 +12,6 @@ import qualified Reclaiming
 import qualified Safety
 import System.Environment (getArgs)
 import System.IO
-
-foreign import ccall "pinfold_hs_collects_concurrently" isNonMoving :: CBool
 
 main = do
   hSetBuffering stdout NoBuffering

@@ -32,8 +32,8 @@ scenarios =
   , ("sparks", sparks)
   , ("stm", transactions)
   , -- GHC 9.0's debug runtime crashes in its own event log if it forks after gaining capabilities.
-    ("fork", forking)
-  , ("fork-at-limit", forkingAtALimit)
+    ("fork", whereForkWorks forking)
+  , ("fork-at-limit", whereForkWorks forkingAtALimit)
   , ("capabilities", changingCapabilities)
   , ("stable-names", stableNames)
   , ("shrinking-heap", shrinkingHeap)
@@ -156,6 +156,11 @@ shrinkingHeap = do
   forM [1 .. 300] (\n -> (,) <$> plain 200000 n <*> newByteArray 500000) >>= mapM_ (intact . fst)
   replicateM_ 8 performMajorGC
   churn 100 >> intact kept
+
+-- | A child lacks the thread that marks concurrently, and hangs or aborts with base's buffers too.
+whereForkWorks action
+  | rtsSupportsBoundThreads && isNonMoving /= 0 = putStr "(skipped: this runtime cannot fork) "
+  | otherwise = action
 
 forking = do
   inherited <- mapM anyBuffer (take 300 (randoms 3))
