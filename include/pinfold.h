@@ -15,7 +15,7 @@
 #define PINFOLD_MESSAGE_CAPACITY 476
 
 /**
- * For pinfold_set_idle_return: unused memory stays cached.
+ * In place of a time.
  */
 #define PINFOLD_NEVER -1
 
@@ -301,13 +301,13 @@ typedef struct pinfold_physical_run {
 #define PINFOLD_CONTIGUOUS 4
 
 /**
- * One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
- * It takes some device memory; where that fails, the primary context is used.
+ * As for cuMemHostAlloc, the one that is current for the first thread to allocate. If that thread has
+ * none on the device, the device's primary context.
  */
-#define PINFOLD_CUDA_OWN_CONTEXT 0
+#define PINFOLD_CUDA_CURRENT_CONTEXT 0
 
 /**
- * The device's primary context. Memory then goes back only on pinfold_trim or at a limit.
+ * The device's primary context.
  */
 #define PINFOLD_CUDA_PRIMARY_CONTEXT 1
 
@@ -456,16 +456,20 @@ enum pinfold_status pinfold_get_stats(pinfold_kind kind,
 
 /**
  * Caps the kind's `held_bytes`; SIZE_MAX lifts the cap. Cached memory over the new limit goes
- * back at once or, where a device holds it up, as soon as it can. Buffers in use stay valid.
+ * back at once. CUDA memory that a device holds up for two seconds, or that is freed later, goes back at
+ * the next trim or growth. Buffers in use stay valid.
  */
-enum pinfold_status pinfold_set_limit(pinfold_kind kind, size_t bytes, struct pinfold_error *error);
+enum pinfold_status pinfold_set_limit(pinfold_kind kind,
+                                      size_t bytes,
+                                      struct pinfold_error *error);
 
 /**
  * Lets queued deleters run, then gives all of the kind's cached memory back to the OS and ends any
- * pinfold_reserve. If a deleter or a device makes no progress for two seconds, it gives back the
- * rest and returns PINFOLD_TIMED_OUT.
+ * pinfold_reserve. Giving back CUDA memory waits for the work on the devices. If that reaches
+ * pinfold_cuda_set_timeout, or a deleter makes no progress for two seconds, it returns PINFOLD_TIMED_OUT.
  */
-enum pinfold_status pinfold_trim(pinfold_kind kind, struct pinfold_error *error);
+enum pinfold_status pinfold_trim(pinfold_kind kind,
+                                 struct pinfold_error *error);
 
 /**
  * Gets `bytes` of free memory now and faults it in, so that later requests need not. From then on,
@@ -476,7 +480,8 @@ enum pinfold_status pinfold_reserve(pinfold_kind kind, size_t bytes, struct pinf
 
 /**
  * Has the kind's unused memory go back to the OS within so many milliseconds, or PINFOLD_NEVER.
- * The default is 3000 for PINFOLD_ALIGNED and PINFOLD_LOCKED, and 15000 for the others.
+ * The default is 3000 for PINFOLD_ALIGNED and PINFOLD_LOCKED, and 15000 for PINFOLD_CONTIGUOUS. CUDA
+ * memory never goes back for being idle, since that would hold up launches.
  */
 enum pinfold_status pinfold_set_idle_return(pinfold_kind kind,
                                             int64_t milliseconds,
@@ -496,18 +501,53 @@ void pinfold_allow_unanchored_hugetlb(bool is_allowed);
 
 /**
  * Chooses the device and the context that CUDA memory belongs to, before the first is allocated.
- * The default is pinfold's own context on the device that is current for the first thread to
- * allocate, or on device 0. Every device and context can use the memory, whatever is chosen.
+ * The default is the context that is current for the first thread to allocate, or else device 0's
+ * primary one. Every device and context can use the memory, whatever is chosen.
  */
 enum pinfold_status pinfold_cuda_choose(int device,
                                         pinfold_cuda_context context,
                                         struct pinfold_error *error);
 
 /**
+ * Declares that the program marks every buffer that it frees while a device may still use it. Then
+ * only marks delay reuse: there is no fence and no cap, and a kernel that never ends holds back only
+ * its own buffers. Call it before the first CUDA allocation.
+ */
+enum pinfold_status pinfold_cuda_set_marks_everything(bool marks_everything,
+                                                      struct pinfold_error *error);
+
+/**
+ * For how many milliseconds an allocation or a trim waits for a device that finishes nothing, before
+ * it fails with PINFOLD_TIMED_OUT. The default is 300000, and PINFOLD_NEVER waits for ever.
+ */
+enum pinfold_status pinfold_cuda_set_timeout(int64_t milliseconds,
+                                             struct pinfold_error *error);
+
+/**
+ * Copies any host memory to a device, after the work on `stream`, a CUstream or cudaStream_t. When it
+ * returns, `from` may be reused, though the copy may still be running. Large copies are staged on
+ * several threads. The device's range must lie in one allocation. A capturing stream is refused.
+ */
+enum pinfold_status pinfold_upload(void *to,
+                                   const void *from,
+                                   size_t size,
+                                   void *stream,
+                                   struct pinfold_error *error);
+
+/**
+ * Copies from a device to any host memory, as pinfold_upload does. When it returns, the bytes are there.
+ */
+enum pinfold_status pinfold_download(void *to,
+                                     const void *from,
+                                     size_t size,
+                                     void *stream,
+                                     struct pinfold_error *error);
+
+/**
  * Marks the buffer around `address` as in use on `stream`, a CUstream or cudaStream_t, up to the
  * work queued so far. Call it after queueing the work and before the free. The memory is reused
  * only after every stream that it is marked on has passed its mark. On a stream that is capturing,
- * it is kept for as long as the graph.
+ * it is kept for as long as the graph. By default CUDA memory needs a mark only for that.
  */
 enum pinfold_status pinfold_record_stream(const void *address,
                                           void *stream,
@@ -540,9 +580,10 @@ enum pinfold_status pinfold_atomics_safe(const void *address,
                                          struct pinfold_error *error);
 
 /**
- * Like pinfold_buffer_wrap, and page-locks the memory for CUDA where it is. After the last release
- * and the last stream mark, a background thread unlocks it and then runs the deleter. Free the
- * memory in the deleter, or after pinfold_buffer_page_unlock.
+ * Like pinfold_buffer_wrap, and page-locks the memory for CUDA where it is. Memory that devices may
+ * not write, such as a mapped file, is page-locked for them to read. After the last release, a later
+ * trim, page lock or CUDA allocation unlocks it once the devices are done, and a background thread then
+ * runs the deleter. Free the memory in the deleter, or after pinfold_buffer_page_unlock.
  */
 struct pinfold_buffer *pinfold_buffer_page_lock(void *data,
                                                 size_t size,
@@ -552,7 +593,7 @@ struct pinfold_buffer *pinfold_buffer_page_lock(void *data,
 
 /**
  * Releases a handle from pinfold_buffer_page_lock, and waits until the memory is unlocked: for the
- * streams that it is marked on, for other counts and slices to be released, and for its deleter.
+ * work on the devices, for other counts and slices to be released, and for its deleter.
  * On failure the handle is still the caller's.
  */
 enum pinfold_status pinfold_buffer_page_unlock(struct pinfold_buffer *buffer,
@@ -647,3 +688,24 @@ void pinfold_physical_layout_free(struct pinfold_physical_layout *layout);
 #endif  // __cplusplus
 
 #endif  /* PINFOLD_H */
+
+/* With nvcc's --default-stream per-thread, stream 0 is the thread's own here too. */
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) && !defined(PINFOLD_PER_THREAD)
+#define PINFOLD_PER_THREAD(stream) ((stream) ? (stream) : (void *)2)
+#define PINFOLD_PER_THREAD_COPY(name)                                                               \
+  static inline pinfold_status name##_per_thread(void *to, const void *from, size_t size,           \
+                                                 void *stream, pinfold_error *error) {              \
+    return name(to, from, size, PINFOLD_PER_THREAD(stream), error);                                 \
+  }
+PINFOLD_PER_THREAD_COPY(pinfold_copy_async)
+PINFOLD_PER_THREAD_COPY(pinfold_upload)
+PINFOLD_PER_THREAD_COPY(pinfold_download)
+static inline pinfold_status pinfold_record_stream_per_thread(const void *address, void *stream,
+                                                              pinfold_error *error) {
+  return pinfold_record_stream(address, PINFOLD_PER_THREAD(stream), error);
+}
+#define pinfold_copy_async pinfold_copy_async_per_thread
+#define pinfold_upload pinfold_upload_per_thread
+#define pinfold_download pinfold_download_per_thread
+#define pinfold_record_stream pinfold_record_stream_per_thread
+#endif

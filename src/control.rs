@@ -1,9 +1,10 @@
 //! The counters and the settings, as all three interfaces see them.
 
-use crate::device::{loss, marks};
+use crate::device::{loss, marks, reuse, unlocks};
 use crate::error::Error;
 use crate::handle::deleters;
 use crate::kind::Kind;
+use crate::policy::{ATTEMPTS, PATIENCE};
 use crate::pool::{Pool, Stats};
 use crate::sys::{memory, report};
 use std::time::Duration;
@@ -16,23 +17,44 @@ pub fn stats(kind: Kind) -> Stats {
 
 /// Caps the bytes that the kind holds, in use or cached. `usize::MAX` lifts the cap.
 ///
-/// Cached memory over the new limit goes back at once or, where a device holds it up, as soon as it
-/// can. Buffers in use stay valid.
+/// Cached memory over the new limit goes back at once. CUDA memory that a device holds up for two
+/// seconds, or that is freed later, goes back at the next trim or growth. Buffers in use stay valid.
 pub fn set_limit(kind: Kind, bytes: usize) {
     marks::poll();
-    Pool::of(kind).set_limit(bytes);
+    let pool = Pool::of(kind);
+    pool.set_limit(bytes);
+    if pool.held() > bytes
+        && (!kind.is_cuda() || pool.has_unused() && reuse::catch_up(Some(PATIENCE)) == Ok(true))
+    {
+        pool.give_back_all();
+    }
 }
 
 /// Gives all of the kind's cached memory back to the OS, from every thread's cache, and ends any
 /// [`reserve`]. It first lets the deleters of released buffers run, since they may free more.
 ///
-/// If a deleter or a device makes no progress for two seconds, it gives back the rest and fails
-/// with [`Status::TimedOut`](crate::Status::TimedOut).
+/// Giving back CUDA memory waits for the work on the devices, and so does unlocking memory that was
+/// page-locked in place and released. If that reaches [its timeout](crate::cuda::set_timeout), or a
+/// deleter makes no progress for two seconds, this fails with [`Status::TimedOut`](crate::Status::TimedOut).
 pub fn try_trim(kind: Kind) -> Result<(), Error> {
-    marks::poll();
-    let deleted = deleters::await_queued();
-    marks::poll();
-    deleted.and(Pool::of(kind).trim())
+    let pool = Pool::of(kind);
+    pool.end_reservation();
+    let mut deleted = Ok(());
+    // What one pass lets go of, such as a marked buffer or a deleter's, has to wait in the next.
+    for _ in 0..ATTEMPTS {
+        marks::poll();
+        deleted = deleted.and_then(|()| deleters::await_queued());
+        marks::poll();
+        let must_wait = kind.is_cuda() && pool.has_unused() || unlocks::waiting_weight() > 0;
+        let has_caught_up = must_wait && reuse::catch_up(None)?;
+        if has_caught_up || !must_wait || !kind.is_cuda() {
+            pool.give_back_all();
+        }
+        if !has_caught_up {
+            break;
+        }
+    }
+    deleted
 }
 
 /// [`try_trim`], which prints any error to standard error.
@@ -55,7 +77,8 @@ pub fn reserve(kind: Kind, bytes: usize) -> Result<(), Error> {
 
 /// Has the kind's unused memory go back to the OS within this time, or with `None` stay cached.
 ///
-/// The default is 3 seconds for `Aligned` and `Locked`, and 15 for the others.
+/// The default is 3 seconds for `Aligned` and `Locked`, and 15 for `Contiguous`. CUDA memory never
+/// goes back for being idle, since that would hold up launches.
 pub fn set_idle_return(kind: Kind, within: Option<Duration>) {
     Pool::of(kind).set_idle_return(within);
 }

@@ -20,7 +20,7 @@ pub fn probe(kind: Kind) -> Result<(), Error> {
     unsafe { data.write_volatile(1) };
     pool::free(data.as_ptr() as usize, Owner::Library);
     if was_unused {
-        pool.trim()?;
+        crate::control::try_trim(kind)?;
     }
     Ok(())
 }

@@ -117,6 +117,14 @@ pub fn identify(address: usize) -> Result<(Info, Option<Pointee>), Error> {
     Ok((Info::new(memory.extent, origin), Some(memory)))
 }
 
+/// Checks a range that may be any memory, if it starts in a block of the pool.
+pub fn check_if_ours(address: usize, size: usize) -> Result<(), Error> {
+    let found = pool::find(address).filter(has_exact_bounds);
+    found.map_or(Ok(()), |found| {
+        Info::of_block(found)?.check_range(address, size).map(drop)
+    })
+}
+
 /// What the driver knows of an address, if it is in use and knows anything.
 pub fn pointee(address: usize) -> Result<Option<Pointee>, Error> {
     cuda::pointee(address).map_err(|failure| failure.explain(format_args!("look up {address:#x}")))

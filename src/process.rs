@@ -5,13 +5,13 @@
 //! A thread that has one of these takes only those on later lines.
 //!
 //! 1. `ghc`'s collector and its loans, and `pool::idle`'s timers.
-//! 2. `device::marks`.
+//! 2. A round of `device::fence`, the finishing of `device::unlocks`, and `device::marks`.
 //! 3. One kind's `source_calls`, in `pool::supply`. A free takes it only to give back an excess.
 //! 4. `source::cuda_home`'s ledger.
 //! 5. `pool::cache::threads`. Under it a thread waits for owners to leave their caches.
 //! 6. One kind's `pool::central`.
 //! 7. Those under which no other is taken: the huge pages' trials, the anchors' table, the wrapped
-//!    ranges, and the queue of deleters.
+//!    ranges, the queue of deleters, and `device`'s contexts, released registrations and last failure.
 //!
 //! # Note [Forks]
 //!

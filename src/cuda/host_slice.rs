@@ -4,29 +4,56 @@
 //! slice to be pageable and does not wait, so pass it these types, never a slice of one.
 
 use super::page_lock::PageLocked;
-use super::streams::keep_in_flight;
+use super::streams::{self, stream_of};
 use crate::api::Buffer;
 use crate::device::marks;
 use crate::handle::deleters::DropLater;
-use crate::sys::cuda::{self, Event, Stream};
+use crate::pool::Purpose;
+use crate::sys::cuda::{self, ContextHandle, Event, Scope, Stream};
+use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaEvent, CudaStream, DriverError, HostSlice, SyncOnDrop};
 use std::mem::ManuallyDrop;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// If `stream` is capturing, gives the buffer at `address` to the graph. Nothing may then follow the
+/// copy: a wait would break the capture, and an event could never be asked about.
+fn give_to_graph<'a>(stream: &CudaStream, address: usize) -> Option<SyncOnDrop<'a>> {
+    let ((scope, _), raw) = (streams::enter_cudarc(stream).ok()?, stream_of(stream));
+    streams::is_capturing(&scope, raw)
+        .ok()
+        .filter(|&is_capturing| is_capturing)?;
+    let kept = streams::markable(address, Purpose::Recorded);
+    if kept
+        .and_then(|kept| scope.keep_with_graph(raw, kept))
+        .is_err()
+    {
+        stream.context().record_err::<()>(Err(DriverError(
+            CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+        )));
+    }
+    Some(SyncOnDrop::Sync(None))
+}
+
+fn wait_unless_capturing(stream: &CudaStream, address: usize) -> SyncOnDrop<'_> {
+    give_to_graph(stream, address).unwrap_or_else(|| SyncOnDrop::sync_stream(stream))
+}
+
 macro_rules! copies_wait {
     ($($buffer:ident),*) => {$(
         /// Each copy is over when cudarc's function returns. [`StreamBuffer`] does not wait.
+        /// A graph that captures the copy keeps the buffer.
         impl<T: Copy> HostSlice<T> for $buffer<T> {
             fn len(&self) -> usize {
                 <[T]>::len(self)
             }
 
             unsafe fn stream_synced_slice<'a>(&'a self, stream: &'a CudaStream) -> (&'a [T], SyncOnDrop<'a>) {
-                (self, SyncOnDrop::sync_stream(stream))
+                (self, wait_unless_capturing(stream, self.as_ptr().addr()))
             }
 
             unsafe fn stream_synced_mut_slice<'a>(&'a mut self, stream: &'a CudaStream) -> (&'a mut [T], SyncOnDrop<'a>) {
-                (self, SyncOnDrop::sync_stream(stream))
+                let after = wait_unless_capturing(stream, self.as_ptr().addr());
+                (self, after)
             }
         }
     )*};
@@ -37,7 +64,8 @@ copies_wait!(Buffer, PageLocked);
 ///
 /// Reading waits for copies into it, and writing for all copies. Dropping it never waits: the
 /// memory is reused after the last copy. Copies on a default stream finish before the call returns,
-/// because cudarc records no events for them.
+/// because cudarc records no events for them. A graph that captures a copy keeps the buffer, and
+/// waiting for that graph's launches is up to the program.
 ///
 /// ```no_run
 /// use cudarc::driver::CudaContext;
@@ -62,16 +90,16 @@ struct Copies {
     may_write: bool,
 }
 
-fn stream_of(stream: &CudaStream) -> Stream {
-    // SAFETY: the handle is only compared.
-    unsafe { Stream::from_raw(stream.cu_stream().cast()) }
-}
-
 impl Copies {
     fn wait(&self) -> Result<(), DriverError> {
-        self.events
-            .iter()
-            .try_for_each(|(_, event)| event.synchronize())
+        self.events.iter().try_for_each(|(_, event)| {
+            // cudarc would leave the event's context current, and break a capture on this thread.
+            let mut scope = cuda::started().ok().and_then(|api| Scope::open(api).ok());
+            scope
+                .as_mut()
+                .map(|scope| scope.enter(ContextHandle::of(event.context())));
+            event.synchronize()
+        })
     }
 
     /// Orders `stream` after the copies that it conflicts with, and gives the event to record.
@@ -141,6 +169,11 @@ impl<T: Copy> StreamBuffer<T> {
     /// The result is dropped before `self`.
     unsafe fn lend<'a>(&self, stream: &'a CudaStream, writes: bool) -> SyncOnDrop<'a> {
         let mut copies = self.copies();
+        if let Some(nothing) = give_to_graph(stream, self.buffer.as_ptr().addr()) {
+            // A graph cannot wait for events from outside it.
+            stream.context().record_err(copies.wait());
+            return nothing;
+        }
         if !stream_of(stream).is_default()
             && stream.context().is_managing_stream_synchronization()
             && cuda::started().is_ok()
@@ -211,7 +244,7 @@ fn mark_until(event: Box<CudaEvent>, stream: Stream, address: usize) -> Result<(
     }
     let (borrowed, mut kept) = (Event::borrowed(&event), Vec::new());
     let lender = DropLater::new(Lent(ManuallyDrop::new(event)))?;
-    keep_in_flight(address, &mut kept)?;
+    streams::keep(address, Purpose::InFlight, &mut kept)?;
     // SAFETY: a cudarc event keeps its context alive.
     unsafe { marks::mark_with_lent_event(borrowed, lender, stream, kept) };
     Ok(())

@@ -1,10 +1,14 @@
 //! Page-locking memory that the program already has.
 
-use crate::device::{loss, marks};
+use crate::api::SharedBuffer;
+use crate::device::unlocks::{self, Unlock};
+use crate::device::{loss, marks, reuse};
 use crate::error::{Error, error};
-use crate::handle::{Deleter, Handle, deleters};
+use crate::handle::deleters::{self, Job};
+use crate::handle::{Deleter, Handle};
 use crate::layout::Layout;
 use crate::lookup::Info;
+use crate::policy;
 use crate::pool::Purpose;
 use crate::source::cuda_home as home;
 use crate::sys::memory::Extent;
@@ -12,14 +16,6 @@ use crate::sys::{heap, wait};
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::ptr::NonNull;
-
-struct Registration {
-    id: usize,
-    deleter: Option<Deleter>,
-    /// If the memory is a block of ours, it must not go back to the OS while it is registered.
-    _block: Option<Handle>,
-}
 
 /// A handle that owns the registration of `extent`. On failure the deleter is not called.
 ///
@@ -52,15 +48,18 @@ pub unsafe fn page_lock(extent: Extent, deleter: Option<Deleter>) -> Result<Hand
         // If this gives up, the driver refuses the range.
         let _ = deleters::await_queued();
     }
+    if unlocks::has_any_of(extent) || policy::has_too_many_unlocks(unlocks::waiting_weight()) {
+        reuse::catch_up(None)?;
+    }
+    if home::has_locked(extent) {
+        unlocks::await_other_threads();
+    }
+    let job = deleter.map(|deleter| Job::new(deleter, base)).transpose()?;
     // SAFETY: by the caller's promise. Until a handle owns the registration, nothing else knows of it.
     unsafe {
-        let id = home.register(extent)?;
-        let handle = heap::place(Registration {
-            id,
-            deleter,
-            _block: block.map(|(block, _)| block),
-        })
-        .and_then(|record| {
+        let id = home.register(extent, true)?;
+        let unlock = Unlock::new(id, extent, job, block.map(|(block, _)| block));
+        let handle = heap::place(unlock).and_then(|record| {
             let deleter = Deleter {
                 function: undo,
                 context: record.as_ptr().cast(),
@@ -86,7 +85,7 @@ pub fn registration_of(handle: &Handle) -> Result<usize, Error> {
             "a deleter cannot wait for memory to be unlocked; release the handle instead"
         )),
         // SAFETY: `page_lock` placed the record, and it lasts as long as the handle.
-        Some(deleter) => Ok(unsafe { (*deleter.context.cast::<Registration>()).id }),
+        Some(deleter) => Ok(unsafe { (*deleter.context.cast::<Unlock>()).id }),
     }
 }
 
@@ -95,30 +94,45 @@ pub fn registration_of(handle: &Handle) -> Result<usize, Error> {
 pub fn await_unlocked(id: usize) {
     wait::until(|| {
         marks::poll();
+        if unlocks::is_released(id) {
+            // After a failure or a timeout this tries again.
+            let _ = reuse::catch_up(None);
+        }
         !home::is_registered(id)
     });
+    unlocks::await_other_threads();
     deleters::await_queued_patiently();
 }
 
 #[inline(never)]
-unsafe extern "C" fn undo(registration: *mut c_void, data: *mut c_void) {
+unsafe extern "C" fn undo(unlock: *mut c_void, _data: *mut c_void) {
     // SAFETY: `page_lock` placed the record, and the last handle and the last mark are gone.
-    unsafe {
-        let registration =
-            heap::reclaim(NonNull::new_unchecked(registration.cast::<Registration>()));
-        if !home::unregister(registration.id) {
-            // Whoever got these addresses next would have the device read the old pages.
-            std::mem::forget(registration);
-        } else if let Some(deleter) = registration.deleter {
-            (deleter.function)(deleter.context, data);
-        }
-    }
+    unsafe { Box::from_raw(unlock.cast::<Unlock>()) }.release();
+}
+
+/// Like [`SharedBuffer::wrap`], and page-locks the elements, which may be a read-only mapping of a file.
+/// They are unlocked as those of a [`PageLocked`] are.
+pub fn page_lock_shared<T: Copy, O: AsRef<[T]> + Send + 'static>(
+    owner: O,
+) -> Result<SharedBuffer<T>, Error> {
+    let handle = Deleter::with_owner(owner, |owner, deleter| {
+        let elements = O::as_ref(owner);
+        let extent = Extent {
+            base: elements.as_ptr() as usize,
+            len: size_of_val(elements),
+        };
+        // SAFETY: the owner keeps the elements where they are until the deleter drops it.
+        unsafe { page_lock(extent, Some(deleter)) }
+    })?;
+    // SAFETY: the owner stays untouched until then.
+    Ok(unsafe { SharedBuffer::from_handle(handle) })
 }
 
 /// Elements that the program already had, page-locked where they are.
 ///
-/// Dropping it never waits. Once the streams that it is marked on are done with it, a background
-/// thread unlocks the elements and drops their owner. So nothing short-lived can be stored in it:
+/// Dropping it never waits. A later trim, page lock or CUDA allocation unlocks the elements, once the
+/// devices are done with them, and a background thread then drops their owner. [`PageLocked::unlock`]
+/// does all that at once. So nothing short-lived can be stored in it:
 ///
 /// ```compile_fail
 /// use pinfold::cuda::PageLocked;
@@ -153,7 +167,7 @@ impl<T: Copy> PageLocked<T> {
         })
     }
 
-    /// Drops it, and waits until its streams are done and the elements are unlocked.
+    /// Drops it, and waits until the devices are done and the elements are unlocked.
     pub fn unlock(self) -> Result<(), Error> {
         let id = registration_of(&self.handle)?;
         drop(self);

@@ -13,6 +13,7 @@ pub struct Place {
     pub on_device: Option<Pointee>,
     /// Whether it is neither ours nor wrapped.
     pub is_foreign: bool,
+    pub is_wrapped: bool,
 }
 
 /// Checks that the range lies in one live buffer.
@@ -34,6 +35,7 @@ pub fn locate(address: usize, size: usize) -> Result<Place, Error> {
     Ok(Place {
         on_device: memory.filter(|memory| !memory.is_host),
         is_foreign: foreign.is_some(),
+        is_wrapped: info.origin == Origin::Wrapped,
     })
 }
 

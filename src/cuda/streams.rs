@@ -1,47 +1,75 @@
 //! Work on streams: marking buffers, and copies that mark their own.
 
 use super::place;
-use crate::device::{loss, marks};
+use crate::device::{contexts, loss, marks};
 use crate::error::{Error, error};
 use crate::handle::{self, Handle};
 use crate::lookup::lookup;
 use crate::pool::Purpose;
 use crate::source::cuda_home as home;
-use crate::sys::cuda::{self, Code, ContextHandle, Failure, Pointee, Scope, Stream};
+use crate::sys::cuda::{self, Code, Context, ContextHandle, Failure, Pointee, Scope, Stream};
+use crate::sys::memory::Extent;
+use cudarc::driver::CudaStream;
 
 /// A scope in the context of `stream`.
 ///
 /// A default stream on a thread with no context is, as for the CUDA runtime, the primary
-/// context's. If that is not active it has no work, and our own context will do.
-fn enter(stream: Stream, memory: Option<&Pointee>) -> Result<(Scope, ContextHandle), Error> {
+/// context's. If that is not active it has no work, and the home will do.
+pub(super) fn enter(stream: Stream, memory: Option<&Pointee>) -> Result<(Scope, Context), Error> {
     let explain = |failure: Failure| failure.explain(format_args!("use the stream"));
     let mut scope = Scope::open(cuda::started()?).map_err(explain)?;
     if !stream.is_default() {
-        let context = scope.context_of(stream).map_err(explain)?;
-        scope.enter(context).map_err(explain)?;
-        return Ok((scope, context));
-    }
+        scope
+            .context_of(stream)
+            .and_then(|context| scope.enter(context))
+            .map_err(explain)?;
     // Even asking for the legacy stream's context breaks a capture.
-    if let Some(context) = scope.current().map_err(explain)? {
-        return Ok((scope, context));
-    }
-    let device = home::chosen_device().unwrap_or(0);
-    match memory {
-        Some(memory) => scope.enter_owner_of(memory),
-        None if scope.is_primary_active(device).map_err(explain)? => {
-            scope.enter_primary(device).map(drop)
+    } else if cuda::current_context().map_err(explain)?.is_none() {
+        let device = home::chosen_device().unwrap_or(0);
+        match memory {
+            Some(memory) => scope.enter_owner_of(memory),
+            None if scope.is_primary_active(device).map_err(explain)? => {
+                scope.enter_primary(device).map(drop)
+            }
+            None => scope.enter(loss::ready()?.context.handle),
         }
-        None => scope.enter(loss::ready()?.context.handle),
+        .map_err(explain)?;
     }
-    .map_err(explain)?;
-    let context = scope
-        .current()
-        .map_err(explain)?
-        .expect("a context was just entered");
+    let handle = cuda::current_context().map_err(explain)?;
+    let context = contexts::see(&mut scope, handle.expect("a context was just entered"))?;
     Ok((scope, context))
 }
 
-fn is_capturing(scope: &Scope, stream: Stream) -> Result<bool, Error> {
+pub(super) fn stream_of(stream: &CudaStream) -> Stream {
+    // SAFETY: each caller keeps cudarc's stream while it uses the handle, or only compares that.
+    unsafe { Stream::from_raw(stream.cu_stream().cast()) }
+}
+
+/// A scope in the context of cudarc's stream. In it cudarc's own calls leave the thread as it was.
+pub(super) fn enter_cudarc(stream: &CudaStream) -> Result<(Scope, Context), Error> {
+    let mut scope = Scope::open(cuda::started()?)
+        .and_then(|mut scope| {
+            scope
+                .enter(ContextHandle::of(stream.context()))
+                .map(|()| scope)
+        })
+        .map_err(|failure| failure.explain(format_args!("use the stream")))?;
+    let context = contexts::see(&mut scope, ContextHandle::of(stream.context()))?;
+    Ok((scope, context))
+}
+
+pub(super) fn refuse_capture(scope: &Scope, stream: Stream) -> Result<(), Error> {
+    match is_capturing(scope, stream)? {
+        false => Ok(()),
+        true => Err(error!(
+            InvalidArgument,
+            "the stream is capturing a graph, which cannot hold a copy that the host takes part in or waits for; \
+             use CudaHost memory and the asynchronous copy"
+        )),
+    }
+}
+
+pub(super) fn is_capturing(scope: &Scope, stream: Stream) -> Result<bool, Error> {
     scope
         .is_capturing(stream)
         .map_err(|failure| failure.explain(format_args!("use the stream")))
@@ -49,8 +77,8 @@ fn is_capturing(scope: &Scope, stream: Stream) -> Result<bool, Error> {
 
 /// Adds a handle on everything of ours that keeps `address` valid: its block, and each range that
 /// wraps it.
-pub(super) fn keep_in_flight(address: usize, kept: &mut Vec<Handle>) -> Result<(), Error> {
-    let block = Handle::on_block(address, Purpose::InFlight)?.map(|(block, _)| block);
+pub(super) fn keep(address: usize, purpose: Purpose, kept: &mut Vec<Handle>) -> Result<(), Error> {
+    let block = Handle::on_block(address, purpose)?.map(|(block, _)| block);
     let wrapped = handle::all_wrapped(address)?;
     kept.try_reserve(wrapped.len() + usize::from(block.is_some()))?;
     kept.extend(block.into_iter().chain(wrapped));
@@ -58,10 +86,10 @@ pub(super) fn keep_in_flight(address: usize, kept: &mut Vec<Handle>) -> Result<(
 }
 
 /// The handles that a mark on `address` keeps. The buffer must be one that we keep alive.
-pub fn markable(address: usize) -> Result<Vec<Handle>, Error> {
+pub fn markable(address: usize, purpose: Purpose) -> Result<Vec<Handle>, Error> {
     cuda::started()?;
     let (info, mut kept) = (lookup(address as *const u8)?, Vec::new());
-    keep_in_flight(address, &mut kept)?;
+    keep(address, purpose, &mut kept)?;
     Some(kept).filter(|kept| !kept.is_empty()).ok_or_else(|| {
         error!(
             InvalidArgument,
@@ -75,19 +103,22 @@ pub fn markable(address: usize) -> Result<Vec<Handle>, Error> {
 /// Marks the buffer around `address` as in use on `stream`, up to the work queued so far. If it is
 /// freed, it is reused only after every stream that it is marked on has passed its mark.
 ///
-/// Call it after queueing the work and before the free. On a stream that is capturing, the buffer
+/// It is needed only after [`set_marks_everything`](super::set_marks_everything), for memory of
+/// another kind or wrapped, and for a graph. Call it after queueing the work and before the free. On a stream that is capturing, the buffer
 /// is kept for as long as the graph. If the driver cannot place the mark, the call waits for the
 /// stream before it gives the error.
 pub fn record_stream<T: ?Sized>(address: *const T, stream: Stream) -> Result<(), Error> {
-    let kept = markable(address.addr())?;
+    let kept = markable(address.addr(), Purpose::InFlight)?;
     let inspect = || {
         let (scope, context) = enter(stream, None)?;
         is_capturing(&scope, stream).map(|is_capturing| (scope, context, is_capturing))
     };
     // Only a stream that cannot be used at all may leave the buffer unmarked.
     match inspect().or_else(|_| inspect())? {
-        (scope, _, true) => scope.keep_with_graph(stream, kept),
-        (mut scope, context, false) => marks::mark(&mut scope, context, stream, kept),
+        (scope, _, true) => {
+            scope.keep_with_graph(stream, markable(address.addr(), Purpose::Recorded)?)
+        }
+        (mut scope, context, false) => marks::mark(&mut scope, context, stream, kept).map(drop),
     }
 }
 
@@ -110,25 +141,42 @@ pub unsafe fn copy_async(
     if size == 0 {
         return Ok(());
     }
-    let mut kept = Vec::new();
-    for (address, end) in [(to, &target), (from, &source)] {
-        if !end.is_foreign {
-            keep_in_flight(address, &mut kept)?;
-        }
+    if target.is_wrapped
+        && home::is_read_only(Extent {
+            base: to,
+            len: size,
+        })
+    {
+        return Err(error!(
+            InvalidArgument,
+            "the {size} bytes at {to:#x} are page-locked only for devices to read"
+        ));
     }
     let (mut scope, context) = enter(stream, target.on_device.or(source.on_device).as_ref())?;
+    let (is_capturing, mut kept) = (is_capturing(&scope, stream)?, Vec::new());
+    for (address, end) in [(to, &target), (from, &source)] {
+        if !end.is_foreign {
+            keep(
+                address,
+                if is_capturing {
+                    Purpose::Recorded
+                } else {
+                    Purpose::InFlight
+                },
+                &mut kept,
+            )?;
+        }
+    }
     let mut kept = Some(kept).filter(|kept| !kept.is_empty());
     // A graph gets the buffers first, so that it never has the copy without them.
-    if is_capturing(&scope, stream)?
-        && let Some(kept) = kept.take()
-    {
+    if is_capturing && let Some(kept) = kept.take() {
         scope.keep_with_graph(stream, kept)?;
     }
     // SAFETY: both ranges are in live buffers, and stay so by our handles or the caller's promise.
     unsafe { scope.copy(to, from, size, stream) }
         .map_err(|failure| failure.explain(format_args!("copy {size} bytes")))?;
     kept.map_or(Ok(()), |kept| {
-        marks::mark(&mut scope, context, stream, kept)
+        marks::mark(&mut scope, context, stream, kept).map(drop)
     })
 }
 
@@ -164,16 +212,7 @@ pub fn run_now(
         Stream::PER_THREAD,
     );
     scope.enter_owner_of(memory).map_err(explain)?;
-    if is_capturing(&scope, stream)? {
-        return Err(error!(
-            InvalidArgument,
-            "cannot {verb} {size} bytes and wait: this thread's default stream is capturing a graph; use the asynchronous copy"
-        ));
-    }
+    refuse_capture(&scope, stream)?;
     work(&scope, stream).map_err(explain)?;
-    // The caller may free the buffers next, so a wait that fails is tried again.
-    scope
-        .synchronize(stream)
-        .or_else(|_| scope.synchronize(stream))
-        .map_err(explain)
+    scope.synchronize_surely(stream).map_err(explain)
 }

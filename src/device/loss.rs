@@ -1,5 +1,6 @@
 //! Noticing that the context has died, and recovering.
 
+use super::contexts;
 use crate::error::Error;
 use crate::kind::Kind;
 use crate::pool::Pool;
@@ -8,10 +9,31 @@ use crate::sys::cuda::is_forked_child;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// The home, with all our mappings registered in it. It is made now if it must be.
+/// Whether [`ready`] would have nothing to do.
+#[inline(always)]
+pub fn is_ready() -> bool {
+    #[inline(never)]
+    fn is_ready_elsewhere() -> bool {
+        home::intact().is_some() && contexts::is_current_seen()
+    }
+    home::current().is_some_and(|home| {
+        !is_forked_child() && (home.context.is_current() || is_ready_elsewhere())
+    })
+}
+
+/// The home, with all our mappings registered in it. It is found now if it must be. The thread's own
+/// context has been seen.
 #[inline]
 pub fn ready() -> Result<&'static Home, Error> {
-    home::intact().map_or_else(|| home::establish(write_off), Ok)
+    #[cold]
+    fn prepare() -> Result<&'static Home, Error> {
+        let home = home::intact().map_or_else(|| home::establish(write_off), Ok)?;
+        contexts::see_current().map(|()| home)
+    }
+    is_ready()
+        .then(home::current)
+        .flatten()
+        .map_or_else(prepare, Ok)
 }
 
 /// Registers our mappings again if the context has died. If that fails, they work as pageable memory.
@@ -26,7 +48,7 @@ pub fn notice() -> Result<bool, Error> {
     let Some(home) = home::current().filter(|_| !is_forked_child()) else {
         return Ok(false);
     };
-    let is_alive = home.context.is_unchanged();
+    let is_alive = home.is_alive();
     let is_alive = is_alive.map_err(|failure| {
         failure.explain(format_args!(
             "tell whether the driver's memory is still there"

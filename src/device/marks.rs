@@ -1,5 +1,5 @@
-//! Marks: handles that are kept until a stream has passed an event. This is the one place where
-//! memory waits for a device, and the one that polls events.
+//! Marks: handles that are kept until a stream has passed an event. This is the one place that
+//! polls events.
 //!
 //! A free never comes here. Marks are polled when their stream is marked again, before a pool
 //! grows, by trim and the statistics, and by a thread. Each stream has a queue of its own, so a
@@ -12,12 +12,15 @@ use crate::policy::EVENT_POLL;
 use crate::sys::cuda::{self, Context, ContextHandle, Event, Failure, Scope, Stream};
 use crate::sys::lock::Lock;
 use crate::sys::worker::Worker;
-use crate::sys::{checker, thread};
+use crate::sys::{checker, thread, wait};
 use rustc_hash::FxBuildHasher;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 struct Mark {
+    /// Counts from 1, over all marks.
+    number: u64,
     event: Event,
     /// Set if the event is someone else's. It keeps the event and its context alive.
     lender: Option<DropLater>,
@@ -26,6 +29,14 @@ struct Mark {
 
 /// A stream and, for the per-thread one, the thread.
 type QueueKey = (Stream, Option<usize>);
+
+/// Names a mark, for [`has_passed`].
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    context: Context,
+    key: QueueKey,
+    number: u64,
+}
 
 /// The marks and events of one life of one context.
 struct ContextMarks {
@@ -39,6 +50,7 @@ struct ContextMarks {
 
 struct Marks {
     contexts: Vec<ContextMarks>,
+    last_number: u64,
     is_polled: bool,
     /// Whether a mark has been added since the thread last polled.
     has_news: bool,
@@ -47,6 +59,7 @@ struct Marks {
 /// Held across no driver call that can wait, and never taken in a forked child.
 static MARKS: Lock<Marks> = Lock::new(Marks {
     contexts: Vec::new(),
+    last_number: 0,
     is_polled: false,
     has_news: false,
 });
@@ -69,14 +82,26 @@ pub fn poll() {
     }
 }
 
+/// Waits for the marks that exist now, and returns false if `patience` runs out.
+pub fn await_present(patience: Duration) -> bool {
+    let last = cuda::unless_exiting(|| MARKS.lock().last_number).unwrap_or(0);
+    let has_any_left = || {
+        let mut marks = MARKS.lock();
+        marks.poll() && marks.firsts().any(|mark| mark.number <= last)
+    };
+    wait::eagerly(Some(patience), || {
+        cuda::unless_exiting(has_any_left) != Some(true)
+    })
+}
+
 /// Keeps `kept` until `stream` has done all that is queued on it. If that cannot be arranged, waits
 /// for the stream and gives the error. The scope is in `context`, which is the stream's.
 pub fn mark(
     scope: &mut Scope,
-    context: ContextHandle,
+    context: Context,
     stream: Stream,
     mut kept: Vec<Handle>,
-) -> Result<(), Error> {
+) -> Result<Ticket, Error> {
     let marked = try_mark(scope, context, stream, &mut kept);
     if marked.is_err()
         && scope
@@ -87,6 +112,22 @@ pub fn mark(
         std::mem::forget(kept);
     }
     marked
+}
+
+/// Whether the stream has passed a mark. The ticket's context is alive.
+pub fn has_passed(
+    scope: &mut Scope,
+    Ticket {
+        context,
+        key,
+        number,
+    }: Ticket,
+) -> bool {
+    let mut marks = MARKS.lock();
+    let first = marks
+        .of(context)
+        .and_then(|known| known.first_pending(scope, key));
+    first.is_none_or(|first| first > number)
 }
 
 /// Keeps `kept` until an event that is recorded on `stream` already has passed, with no call to the
@@ -104,7 +145,7 @@ pub unsafe fn mark_with_lent_event(
         context,
         None,
         (stream, None),
-        Ok(event),
+        event,
         Some(lender),
         &mut kept,
     )
@@ -116,51 +157,42 @@ pub unsafe fn mark_with_lent_event(
 
 fn try_mark(
     scope: &mut Scope,
-    handle: ContextHandle,
+    context: Context,
     stream: Stream,
     kept: &mut Vec<Handle>,
-) -> Result<(), Error> {
+) -> Result<Ticket, Error> {
     let explain =
         |failure: Failure| failure.explain(format_args!("mark a buffer as in use on a stream"));
     let key = (stream, (stream == Stream::PER_THREAD).then(thread::current));
-    let known = MARKS.lock().contexts.iter_mut().rev().find_map(|known| {
-        let life =
-            (known.life).filter(|life| life.handle == handle && life.is_unchanged() == Ok(true))?;
-        if let Some(queue) = known.queues.get_mut(&key) {
-            drop_passed(scope, handle, queue, &mut known.spare);
-        }
-        Some((life, known.spare.pop()))
+    let spare = MARKS.lock().of(context).and_then(|known| {
+        known.first_pending(scope, key);
+        known.spare.pop()
     });
-    let (life, spare) = match known {
-        Some(known) => known,
-        None => (scope.follow(handle).map_err(explain)?, None),
-    };
-    let recorded = spare
+    let event = spare
         .map_or_else(|| scope.create_event(), Ok)
-        .and_then(|event| {
-            // SAFETY: the event is of the stream's context, which is alive.
-            unsafe { scope.record(event, stream) }.map(|()| event)
-        });
-    add(
-        handle,
-        Some(life),
+        .map_err(explain)?;
+    // SAFETY: the event is of the stream's context, which is alive.
+    unsafe { scope.record(event, stream) }.map_err(explain)?;
+    let number = add(context.handle, Some(context), key, event, None, kept)?;
+    Ok(Ticket {
+        context,
         key,
-        recorded.map_err(explain),
-        None,
-        kept,
-    )
+        number,
+    })
 }
 
-/// Takes `kept` if it succeeds. The context is remembered even if there is no event.
+/// Takes `kept` if it succeeds, and gives the mark's number.
 fn add(
     handle: ContextHandle,
     life: Option<Context>,
     key: QueueKey,
-    event: Result<Event, Error>,
+    event: Event,
     lender: Option<DropLater>,
     kept: &mut Vec<Handle>,
-) -> Result<(), Error> {
+) -> Result<u64, Error> {
     let mut marks = MARKS.lock();
+    marks.last_number += 1;
+    let number = marks.last_number;
     let contexts = &mut marks.contexts;
     let is_same = |known: &ContextMarks| known.handle == handle && known.life == life;
     let position = contexts.iter().position(is_same).unwrap_or(contexts.len());
@@ -173,11 +205,12 @@ fn add(
             spare: Vec::new(),
         });
     }
-    let (event, queues) = (event?, &mut contexts[position].queues);
+    let queues = &mut contexts[position].queues;
     queues.try_reserve(1)?;
     let queue = queues.entry(key).or_default();
     queue.try_reserve(1)?;
     queue.push_back(Mark {
+        number,
         event,
         lender,
         _kept: std::mem::take(kept),
@@ -185,7 +218,7 @@ fn add(
     HAS_HAD_ANY.store(true, Relaxed);
     marks.has_news = true;
     marks.is_polled = marks.is_polled || POLLER.wake_if_possible();
-    Ok(())
+    Ok(number)
 }
 
 fn drop_passed(
@@ -209,9 +242,30 @@ fn drop_passed(
     }
 }
 
+impl ContextMarks {
+    /// Drops the marks that one stream has passed, and gives the number of the next.
+    fn first_pending(&mut self, scope: &mut Scope, key: QueueKey) -> Option<u64> {
+        let queue = self.queues.get_mut(&key)?;
+        drop_passed(scope, self.handle, queue, &mut self.spare);
+        Some(queue.front()?.number)
+    }
+}
+
 impl Marks {
+    fn of(&mut self, context: Context) -> Option<&mut ContextMarks> {
+        self.contexts
+            .iter_mut()
+            .rfind(|known| known.life == Some(context))
+    }
+
+    /// Each stream's oldest mark.
+    fn firsts(&self) -> impl Iterator<Item = &Mark> {
+        let queues = self.contexts.iter().flat_map(|known| known.queues.values());
+        queues.filter_map(VecDeque::front)
+    }
+
     fn has_any(&self) -> bool {
-        (self.contexts.iter()).any(|known| known.queues.values().any(|queue| !queue.is_empty()))
+        self.firsts().next().is_some()
     }
 
     /// Says whether any marks remain.

@@ -3,7 +3,7 @@
 use super::error::{pinfold_error, status};
 use super::{pinfold_kind, store};
 use crate::control;
-use crate::error::{Status, error};
+use crate::error::{Error, Status, error};
 use crate::pool::Stats;
 use std::time::Duration;
 
@@ -58,7 +58,8 @@ pub unsafe extern "C" fn pinfold_get_stats(
 }
 
 /// Caps the kind's `held_bytes`; SIZE_MAX lifts the cap. Cached memory over the new limit goes
-/// back at once or, where a device holds it up, as soon as it can. Buffers in use stay valid.
+/// back at once. CUDA memory that a device holds up for two seconds, or that is freed later, goes back at
+/// the next trim or growth. Buffers in use stay valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_set_limit(
     kind: pinfold_kind,
@@ -74,8 +75,8 @@ pub unsafe extern "C" fn pinfold_set_limit(
 }
 
 /// Lets queued deleters run, then gives all of the kind's cached memory back to the OS and ends any
-/// pinfold_reserve. If a deleter or a device makes no progress for two seconds, it gives back the
-/// rest and returns PINFOLD_TIMED_OUT.
+/// pinfold_reserve. Giving back CUDA memory waits for the work on the devices. If that reaches
+/// pinfold_cuda_set_timeout, or a deleter makes no progress for two seconds, it returns PINFOLD_TIMED_OUT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_trim(kind: pinfold_kind, error: *mut pinfold_error) -> Status {
     // SAFETY: `error` is null or the caller's.
@@ -95,29 +96,33 @@ pub unsafe extern "C" fn pinfold_reserve(
     unsafe { status(error, || control::reserve(kind.try_into()?, bytes)) }
 }
 
-/// For pinfold_set_idle_return: unused memory stays cached.
+/// In place of a time.
 pub const PINFOLD_NEVER: i64 = -1;
 
+pub(super) fn time_or_never(milliseconds: i64, name: &str) -> Result<Option<Duration>, Error> {
+    match milliseconds {
+        PINFOLD_NEVER => Ok(None),
+        0.. => Ok(Some(Duration::from_millis(milliseconds as u64))),
+        _ => Err(error!(
+            InvalidArgument,
+            "the {name} of {milliseconds} ms is negative; PINFOLD_NEVER turns it off"
+        )),
+    }
+}
+
 /// Has the kind's unused memory go back to the OS within so many milliseconds, or PINFOLD_NEVER.
-/// The default is 3000 for PINFOLD_ALIGNED and PINFOLD_LOCKED, and 15000 for the others.
+/// The default is 3000 for PINFOLD_ALIGNED and PINFOLD_LOCKED, and 15000 for PINFOLD_CONTIGUOUS. CUDA
+/// memory never goes back for being idle, since that would hold up launches.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_set_idle_return(
     kind: pinfold_kind,
     milliseconds: i64,
     error: *mut pinfold_error,
 ) -> Status {
-    let within = || match milliseconds {
-        PINFOLD_NEVER => Ok(None),
-        0.. => Ok(Some(Duration::from_millis(milliseconds as u64))),
-        _ => Err(error!(
-            InvalidArgument,
-            "the idle time of {milliseconds} ms is negative; PINFOLD_NEVER turns idle return off"
-        )),
-    };
     // SAFETY: `error` is null or the caller's.
     unsafe {
         status(error, || {
-            control::set_idle_return(kind.try_into()?, within()?);
+            control::set_idle_return(kind.try_into()?, time_or_never(milliseconds, "idle time")?);
             Ok(())
         })
     }

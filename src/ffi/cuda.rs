@@ -1,6 +1,7 @@
-//! Streams, device addresses and page-locking in place.
+//! Streams, transfers, device addresses and page-locking in place.
 
 use super::buffer::{borrow, null_handle, pinfold_buffer, pinfold_buffer_release, pinfold_deleter};
+use super::control::time_or_never;
 use super::error::{made, pinfold_error, status};
 use super::store;
 use crate::cuda::{self, ContextChoice, Stream};
@@ -11,15 +12,15 @@ use std::ffi::{c_int, c_void};
 
 /// Which CUDA context page-locked memory belongs to: one of the values below.
 pub type pinfold_cuda_context = u32;
-/// One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
-/// It takes some device memory; where that fails, the primary context is used.
-pub const PINFOLD_CUDA_OWN_CONTEXT: pinfold_cuda_context = 0;
-/// The device's primary context. Memory then goes back only on pinfold_trim or at a limit.
+/// As for cuMemHostAlloc, the one that is current for the first thread to allocate. If that thread has
+/// none on the device, the device's primary context.
+pub const PINFOLD_CUDA_CURRENT_CONTEXT: pinfold_cuda_context = 0;
+/// The device's primary context.
 pub const PINFOLD_CUDA_PRIMARY_CONTEXT: pinfold_cuda_context = 1;
 
 /// Chooses the device and the context that CUDA memory belongs to, before the first is allocated.
-/// The default is pinfold's own context on the device that is current for the first thread to
-/// allocate, or on device 0. Every device and context can use the memory, whatever is chosen.
+/// The default is the context that is current for the first thread to allocate, or else device 0's
+/// primary one. Every device and context can use the memory, whatever is chosen.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_cuda_choose(
     device: c_int,
@@ -27,7 +28,7 @@ pub unsafe extern "C" fn pinfold_cuda_choose(
     error: *mut pinfold_error,
 ) -> Status {
     let choose = || match context {
-        PINFOLD_CUDA_OWN_CONTEXT => cuda::choose(device, ContextChoice::Own),
+        PINFOLD_CUDA_CURRENT_CONTEXT => cuda::choose(device, ContextChoice::Current),
         PINFOLD_CUDA_PRIMARY_CONTEXT => cuda::choose(device, ContextChoice::Primary),
         _ => Err(error!(
             InvalidArgument,
@@ -38,10 +39,77 @@ pub unsafe extern "C" fn pinfold_cuda_choose(
     unsafe { status(error, choose) }
 }
 
+/// Declares that the program marks every buffer that it frees while a device may still use it. Then
+/// only marks delay reuse: there is no fence and no cap, and a kernel that never ends holds back only
+/// its own buffers. Call it before the first CUDA allocation.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_cuda_set_marks_everything(
+    marks_everything: bool,
+    error: *mut pinfold_error,
+) -> Status {
+    let set = || {
+        cuda::set_marks_everything(marks_everything);
+        Ok(())
+    };
+    // SAFETY: `error` is null or the caller's.
+    unsafe { status(error, set) }
+}
+
+/// For how many milliseconds an allocation or a trim waits for a device that finishes nothing, before
+/// it fails with PINFOLD_TIMED_OUT. The default is 300000, and PINFOLD_NEVER waits for ever.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_cuda_set_timeout(
+    milliseconds: i64,
+    error: *mut pinfold_error,
+) -> Status {
+    // SAFETY: `error` is null or the caller's.
+    unsafe {
+        status(error, || {
+            time_or_never(milliseconds, "timeout").map(cuda::set_timeout)
+        })
+    }
+}
+
+/// Copies any host memory to a device, after the work on `stream`, a CUstream or cudaStream_t. When it
+/// returns, `from` may be reused, though the copy may still be running. Large copies are staged on
+/// several threads. The device's range must lie in one allocation. A capturing stream is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_upload(
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+    stream: *mut c_void,
+    error: *mut pinfold_error,
+) -> Status {
+    // SAFETY: the bytes, the stream and `error` are the caller's.
+    unsafe {
+        status(error, || {
+            cuda::upload_raw(to.cast(), from.cast(), size, Stream::from_raw(stream))
+        })
+    }
+}
+
+/// Copies from a device to any host memory, as pinfold_upload does. When it returns, the bytes are there.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pinfold_download(
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+    stream: *mut c_void,
+    error: *mut pinfold_error,
+) -> Status {
+    // SAFETY: the bytes, the stream and `error` are the caller's.
+    unsafe {
+        status(error, || {
+            cuda::download_raw(to.cast(), from.cast(), size, Stream::from_raw(stream))
+        })
+    }
+}
+
 /// Marks the buffer around `address` as in use on `stream`, a CUstream or cudaStream_t, up to the
 /// work queued so far. Call it after queueing the work and before the free. The memory is reused
 /// only after every stream that it is marked on has passed its mark. On a stream that is capturing,
-/// it is kept for as long as the graph.
+/// it is kept for as long as the graph. By default CUDA memory needs a mark only for that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_record_stream(
     address: *const c_void,
@@ -106,9 +174,10 @@ pub unsafe extern "C" fn pinfold_atomics_safe(
     unsafe { status(error, || store(safe, "safe", cuda::atomics_safe(address)?)) }
 }
 
-/// Like pinfold_buffer_wrap, and page-locks the memory for CUDA where it is. After the last release
-/// and the last stream mark, a background thread unlocks it and then runs the deleter. Free the
-/// memory in the deleter, or after pinfold_buffer_page_unlock.
+/// Like pinfold_buffer_wrap, and page-locks the memory for CUDA where it is. Memory that devices may
+/// not write, such as a mapped file, is page-locked for them to read. After the last release, a later
+/// trim, page lock or CUDA allocation unlocks it once the devices are done, and a background thread then
+/// runs the deleter. Free the memory in the deleter, or after pinfold_buffer_page_unlock.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_buffer_page_lock(
     data: *mut c_void,
@@ -131,7 +200,7 @@ pub unsafe extern "C" fn pinfold_buffer_page_lock(
 }
 
 /// Releases a handle from pinfold_buffer_page_lock, and waits until the memory is unlocked: for the
-/// streams that it is marked on, for other counts and slices to be released, and for its deleter.
+/// work on the devices, for other counts and slices to be released, and for its deleter.
 /// On failure the handle is still the caller's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pinfold_buffer_page_unlock(

@@ -529,5 +529,8 @@ pub fn red_zone(kind: Kind, size: usize, limit: usize) -> usize {
     if could_cost { 0 } else { 64 }
 }
 
+mod device;
+pub use device::*;
+
 #[cfg(test)]
 mod tests;

@@ -15,6 +15,10 @@ pub fn bounds() -> CacheBounds {
     policy::cache_bounds(ALLOWANCE.load(Relaxed))
 }
 
+pub fn waiting_cap() -> usize {
+    policy::waiting_cap(ALLOWANCE.load(Relaxed) / 4)
+}
+
 /// Asks the kernel again if the allowance has expired, and says how long it now lasts.
 pub fn renew() -> Duration {
     let now = clock::now();

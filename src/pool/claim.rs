@@ -65,7 +65,7 @@ mod tests {
     }
 
     fn assert_nothing_held() {
-        Pool::of(KIND).trim().unwrap();
+        Pool::of(KIND).give_back_all();
         let stats = Pool::of(KIND).stats();
         assert_eq!((stats.live_bytes, stats.held_bytes), (0, 0));
     }
@@ -77,7 +77,7 @@ mod tests {
         let (_, block) = central::of(KIND).lock().find(address).unwrap();
         block.slot().set_claimed(false);
         free(address, Owner::Library);
-        Pool::of(KIND).trim().unwrap();
+        Pool::of(KIND).give_back_all();
         assert!(Pool::of(KIND).stats().held_bytes >= size);
         drop(claim);
         assert_nothing_held();
@@ -95,7 +95,7 @@ mod tests {
                 latest.store(allocate(size), Relaxed);
                 free(latest.load(Relaxed), Owner::Library);
                 if step % 1000 == 0 {
-                    Pool::of(KIND).trim().unwrap();
+                    Pool::of(KIND).give_back_all();
                 }
             }
             is_over.store(true, Relaxed);

@@ -5,11 +5,11 @@ use super::central::{self, Allocation, Central, Found};
 use super::class::{BinId, Class};
 use super::map::{Label, Leaf, Owner};
 use super::supply::{self, Refusal, Request, Supply};
-use super::{idle, misuse};
-use crate::error::{Error, error};
+use super::{budget, epoch, idle, misuse};
+use crate::error::Error;
 use crate::kind::Kind;
 use crate::layout::Layout;
-use crate::policy;
+use crate::policy::{self, Backlog};
 use crate::source::{self, Region};
 use crate::sys::checker;
 use crate::sys::memory::Extent;
@@ -64,9 +64,11 @@ impl Pool {
         let cache = Entered::own().filter(|_| shape.class != Class::UNCACHED);
         let bin = BinId::new(self.0, shape.class);
         // Size 0 always misses, and so do the sizes that the hot path leaves out.
-        if let Some(address) =
-            (cache.as_ref()).and_then(|cache| cache.allocate(bin, layout.size(), owner))
-        {
+        let from = |cache: &Entered| {
+            (cache.allocate(bin, layout.size(), owner))
+                .or_else(|| cache.allocate_waited(self.0, shape.class, layout.size(), owner))
+        };
+        if let Some(address) = cache.as_ref().and_then(from) {
             return Ok(Some(Allocation {
                 address,
                 zeroed: false,
@@ -76,19 +78,67 @@ impl Pool {
             if self.supply().has_untold_loss() {
                 return Ok(None);
             }
+            let (waiter, refiller) = match epoch::is_delayed(self.0) {
+                true => (cache, None),
+                false => (None, cache),
+            };
+            waiter.inspect(|cache| cache.wait_for(bin, central));
             let allocation = central.allocate(shape, layout.size(), owner);
-            if let Some(cache) = cache {
-                cache.refill(bin, central);
-            }
+            refiller.inspect(|cache| cache.refill(bin, central));
             allocation
         })
     }
 
-    /// Serves a request with the source's help. With `waits` it waits for regions on their way back.
-    pub fn allocate_growing(self, request: Request, waits: bool) -> Result<Allocation, Refusal> {
-        let allocation = self.supply().allocate(request, waits);
+    /// Serves a request with the source's help. Memory whose release waits for a device goes back
+    /// only with `may_wait`.
+    pub fn allocate_growing(self, request: Request, may_wait: bool) -> Result<Allocation, Refusal> {
+        let allocation = self.supply().allocate(request, may_wait);
         self.note_growth();
         allocation
+    }
+
+    /// Has freed blocks wait for their epochs to end, or lets them and all that wait be used at once.
+    pub fn set_delayed(self, is_delayed: bool) {
+        epoch::set_delayed(self.0, is_delayed);
+        threads::drain_all(self.0, || {
+            let mut central = central::of(self.0).lock();
+            if !is_delayed {
+                central.waiting.waive();
+                central.end_waits();
+            }
+        });
+    }
+
+    /// What waits in the pool and in this thread's cache.
+    pub fn backlog(self) -> Backlog {
+        let cache = Entered::own();
+        let own = cache.as_ref().map(|cache| &cache.waiting[self.0 as usize]);
+        let (own_open, own_sealed) = own.map_or((0, 0), |own| own.blocks().weights());
+        let central = central::of(self.0).lock();
+        let (open, sealed) = central.waiting.weights();
+        Backlog {
+            unfenced: own_open + open + central.freed_in_flight(),
+            fenced: own_sealed + sealed,
+            in_other_threads: own.map_or(0, |own| own.others_places()),
+            cap: budget::waiting_cap(),
+        }
+    }
+
+    /// Whether growing should first wait for the devices, so that it can give back what does not fit.
+    pub fn has_much_to_shed(self) -> bool {
+        let free_spans = central::of(self.0).lock().spans.cached.bytes();
+        epoch::is_delayed(self.0)
+            && !self.supply().has_reservation()
+            && policy::sheds_at_a_wait(free_spans, self.supply().held(), budget::waiting_cap())
+    }
+
+    /// Whether any block waits, or any memory could go back. It empties the threads' caches.
+    pub fn has_unused(self) -> bool {
+        self.supply().has_unused()
+    }
+
+    pub fn held(self) -> usize {
+        self.supply().held()
     }
 
     pub(super) fn note_growth(self) {
@@ -133,11 +183,8 @@ impl Pool {
         let result = change(&mut central);
         let free_spans = central.spans.cached.bytes();
         drop(central);
-        if free_spans > free_before
-            && self.supply().may_have_excess(free_spans)
-            && !self.supply().shed_excess_now()
-        {
-            idle::wake(self.0);
+        if free_spans > free_before && self.supply().may_have_excess(free_spans) {
+            self.supply().shed_excess_now();
         }
         idle::notice_activity(self.0);
         result
@@ -184,10 +231,11 @@ impl Pool {
 
     pub fn set_limit(self, bytes: usize) {
         self.supply().set_limit(bytes);
-        if self.supply().held() > bytes {
-            self.supply().give_back_all();
-            self.supply().await_releases();
-        }
+    }
+
+    /// Gives back all that no buffer uses. For some kinds that waits for a device.
+    pub fn give_back_all(self) {
+        self.supply().give_back_all();
     }
 
     pub fn set_idle_return(self, within: Option<Duration>) {
@@ -201,18 +249,8 @@ impl Pool {
         reserved
     }
 
-    /// Ends any reservation, and gives back all that no buffer uses.
-    pub fn trim(self) -> Result<(), Error> {
+    pub fn end_reservation(self) {
         self.supply().end_reservation();
-        self.supply().give_back_all();
-        self.supply().await_releases().then_some(()).ok_or_else(|| {
-            error!(
-                TimedOut,
-                "the driver has not let go of {} memory after {:?}; it goes back when the device's work is done",
-                self.0,
-                policy::PATIENCE
-            )
-        })
     }
 
     /// Drops the cached blocks of the regions that `is_lost` picks. Their live blocks can still

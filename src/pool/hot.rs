@@ -17,10 +17,12 @@ pub fn allocate_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> O
     Entered::own_quickly()?.allocate(BinId::new(kind, class), size, owner)
 }
 
-/// [`allocate_cached`] for the sizes over 16 MiB too, and where finding the cache takes a call.
+/// [`allocate_cached`] for the sizes over 16 MiB and the kinds that delay reuse too, and where finding the cache takes a call.
 #[inline(always)]
 pub fn allocate_any_cached(kind: Kind, size: usize, align: usize, owner: Owner) -> Option<usize> {
-    Entered::own()?.allocate(BinId::new(kind, Class::of(size, align)?), size, owner)
+    let (cache, class) = (Entered::own()?, Class::of(size, align)?);
+    (cache.allocate(BinId::new(kind, class), size, owner))
+        .or_else(|| cache.allocate_waited(kind, class, size, owner))
 }
 
 /// Frees a block, or reports why it cannot. Null is ignored.
@@ -39,10 +41,12 @@ pub fn free(address: usize, owner: Owner) {
 #[inline(never)]
 #[allow(improper_ctypes_definitions)]
 extern "C" fn free_uncached(address: usize, owner: Owner) {
-    let place = map::leaf(address).and_then(|leaf| Some((leaf, leaf.entry(address)?.bin())));
+    let place = map::leaf(address).and_then(|leaf| Some((leaf, leaf.entry(address)?)));
     // In a plugin the hot path may not have found the cache.
-    let is_cached = place.is_some_and(|(leaf, _)| {
-        Entered::own().is_some_and(|cache| cache.free(leaf, address, owner))
+    let is_cached = place.is_some_and(|(leaf, entry)| {
+        Entered::own().is_some_and(|cache| {
+            cache.free(leaf, address, owner) || cache.free_to_wait(entry, address, owner)
+        })
     });
     if is_cached || address == 0 {
         return;
@@ -50,6 +54,7 @@ extern "C" fn free_uncached(address: usize, owner: Owner) {
     let errno = Errno::last();
     // A panic has been printed, and a free has nobody to return it to.
     let _ = std::panic::catch_unwind(|| {
+        let place = place.map(|(leaf, entry)| (leaf, entry.bin()));
         if !place.is_some_and(|(leaf, bin)| Pool::of(bin.kind()).free(leaf, bin, address, owner)) {
             misuse::refuse(
                 address,

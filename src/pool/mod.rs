@@ -5,12 +5,15 @@
 
 // Each group uses only the groups above it.
 mod budget;
+pub mod epoch;
 mod hint;
 mod misuse;
 
 mod class;
 
 mod map;
+
+mod waiting;
 
 mod central;
 

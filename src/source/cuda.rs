@@ -4,10 +4,10 @@
 
 use super::cuda_home::{self as home, Home};
 use super::region::{Region, Source, Traits};
-use crate::error::{Error, Status};
+use crate::error::{Error, Status, error};
 use crate::sys::capacity;
 use crate::sys::memory::{self, Extent};
-use crate::sys::populate::populate;
+use crate::sys::populate::populate_on;
 use crate::sys::thread::Uncancellable;
 
 pub struct Cuda {
@@ -23,16 +23,11 @@ impl Source for Cuda {
         }
     }
 
-    /// See the Note in `cuda_home`.
-    fn returns_unasked(&self) -> bool {
-        !home::current().is_some_and(|home| home.is_shared)
-    }
-
     fn acquire(&self, len: usize, align: usize) -> Result<Region, Error> {
         let _uncancellable = Uncancellable::new();
         let home = home::current().expect("the context is made before a CUDA kind is allocated");
         capacity::check_fits(len)?;
-        if !self.write_combined && home.device.can_register {
+        if !self.write_combined && home.device.is_registering_enough {
             match map_and_register(home, len, align) {
                 // Some devices say that they can, and then refuse.
                 Err(error) if error.status() == Status::Unsupported => {}
@@ -53,10 +48,18 @@ impl Source for Cuda {
         unsafe {
             if region.revocable {
                 home::free(region.extent, region.token);
-            } else if home::unregister(region.token) {
+            } else if home::unregister(region.token) && !region.lost {
+                // Only a fork loses such a region, and its addresses may since have become another's.
                 memory::unmap(region.extent);
             }
         }
+    }
+
+    /// The child has a hole here. Fencing it makes a stale pointer fault, where it would otherwise
+    /// reach whatever is mapped next.
+    fn inherit(&self, part: Extent) -> bool {
+        memory::fence(part);
+        false
     }
 
     fn loss(&self) -> &'static str {
@@ -68,10 +71,10 @@ fn map_and_register(home: &'static Home, len: usize, align: usize) -> Result<Reg
     let extent = memory::map(len, align, memory::uses_huge_pages())?;
     // SAFETY: the mapping is fresh and ours, and it is unmapped only once it is not registered.
     unsafe {
-        let registered = keep_through_fork(extent).and_then(|()| {
-            populate(extent);
+        let registered = keep_from_children(extent).and_then(|()| {
+            populate_on(home.device.numa_node, extent);
             home::forget_stale(extent);
-            home.register(extent)
+            home.register(extent, false)
         });
         let token = registered.inspect_err(|_| memory::unmap(extent))?;
         Ok(Region {
@@ -81,15 +84,13 @@ fn map_and_register(home: &'static Home, len: usize, align: usize) -> Result<Reg
     }
 }
 
-/// Before Linux 5.9, a write after a fork moves a private page from under the device. Shared pages,
-/// which are what `cuMemHostAlloc` gives, stay where they are.
-///
-/// # Safety
-/// The extent is a fresh mapping that nothing uses.
-unsafe fn keep_through_fork(extent: Extent) -> Result<(), Error> {
-    if memory::kernel_version() >= (5, 9) {
-        return Ok(());
-    }
-    // SAFETY: by the caller's promise.
-    unsafe { memory::remap_shared(extent) }
+/// A fork would copy every page-locked page at once, or before Linux 5.9 move it from under the device.
+fn keep_from_children(extent: Extent) -> Result<(), Error> {
+    // SAFETY: the advice changes nothing in this process.
+    unsafe { memory::advise(extent, libc::MADV_DONTFORK) }.map_err(|errno| {
+        error!(
+            OutOfMemory,
+            "out of memory: keeping {} bytes out of forks failed: {errno}", extent.len
+        )
+    })
 }

@@ -1,15 +1,7 @@
 //! The context that our page-locked memory belongs to, and a ledger of that memory.
 //!
-//! # Note: a context of our own
-//!
-//! Unregistering or freeing host memory waits for all work in the memory's context, and meanwhile
-//! blocks every other thread that would queue work there. If a running kernel needs one that is
-//! not launched yet, as in a collective, that is a deadlock; and no call can tell that a context
-//! is idle without breaking graph captures. So our memory belongs to a context that runs nothing.
-//! It is portable, so every context uses it at full speed, and `cudaDeviceReset` does not touch it.
-//!
-//! That context costs device memory. Where the program declines it or the device refuses it, we
-//! share the primary context, and give memory back only when the program asks.
+//! It is one of the program's. A context of our own would take device memory, and graphs that copy
+//! another context's memory run slowly or hang.
 
 use crate::error::{Error, error};
 use crate::policy;
@@ -26,18 +18,19 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 /// Which context pinfold's page-locked memory belongs to. Every context can use it either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ContextChoice {
-    /// One of pinfold's own, so that giving memory back never waits for kernels or holds up launches.
-    /// It takes some device memory; where that fails, the primary context is used.
+    /// As for `cuMemHostAlloc`, the one that is current for the first thread to allocate. If that thread
+    /// has none on the device, the device's primary context.
     #[default]
-    Own,
-    /// The device's primary context. Memory then goes back only on `trim` or at a limit.
+    Current,
+    /// The device's primary context.
     Primary,
 }
 
 pub struct Home {
     pub context: Context,
     pub device: Device,
-    pub is_shared: bool,
+    /// Any other context's handle is freed when it is destroyed.
+    is_primary: bool,
     /// Counts from 1, and rises each time the context has to be made again.
     pub life: usize,
 }
@@ -47,7 +40,7 @@ static HOME: AtomicPtr<Home> = AtomicPtr::new(null_mut());
 /// Never taken in a forked child.
 static LEDGER: Lock<Ledger> = Lock::new(Ledger {
     device: None,
-    choice: ContextChoice::Own,
+    choice: ContextChoice::Current,
     latest: None,
     entries: Vec::new(),
     last_id: 0,
@@ -69,6 +62,7 @@ struct Entry {
     home: &'static Home,
     /// The memory is not the driver's, so it outlives the context.
     is_registration: bool,
+    is_read_only: bool,
     is_leaving: bool,
 }
 
@@ -79,23 +73,27 @@ pub fn current() -> Option<&'static Home> {
 }
 
 /// The home, if it is ready for use as it stands.
-#[inline(always)]
+#[inline]
 pub fn intact() -> Option<&'static Home> {
-    current().filter(|home| !cuda::is_forked_child() && home.context.is_unchanged() == Ok(true))
+    current().filter(|home| !cuda::is_forked_child() && home.is_alive() == Ok(true))
 }
 
 pub fn choose(device: i32, choice: ContextChoice) -> Result<(), Error> {
     Device::numbered(device)?;
     let mut ledger = LEDGER.lock();
     if let Some(home) = ledger.latest
-        && (home.device.ordinal, ledger.choice) != (device, choice)
+        && (home.device.ordinal != device || choice == ContextChoice::Primary && !home.is_primary)
     {
         return Err(error!(
             InvalidArgument,
-            "CUDA memory already belongs to device {} with the {:?} context, and every device can use it; \
+            "CUDA memory already belongs to {} context of device {}, and every device can use it; \
              choose before the first CUDA allocation",
-            home.device.ordinal,
-            ledger.choice
+            if home.is_primary {
+                "the primary"
+            } else {
+                "another"
+            },
+            home.device.ordinal
         ));
     }
     (ledger.device, ledger.choice) = (Some(device), choice);
@@ -107,13 +105,13 @@ pub fn chosen_device() -> Option<i32> {
     LEDGER.lock().device
 }
 
-/// Makes the context, or makes it again and registers our mappings in it. If a home has died,
+/// Finds the context, or finds a new one and registers our mappings in it. If a home has died,
 /// `on_death` first gets its life. After a failure, the next call goes on from where this stopped.
 #[cold]
 pub fn establish(on_death: impl FnOnce(usize)) -> Result<&'static Home, Error> {
     let _uncancellable = Uncancellable::new();
     let api = cuda::started()?;
-    let explain = |failure: Failure| failure.explain(format_args!("use pinfold's CUDA context"));
+    let explain = |failure: Failure| failure.explain(format_args!("use the CUDA context"));
     let mut ledger = LEDGER.lock();
     let home = match ledger.latest {
         Some(home) if home.context.is_alive().map_err(explain)? => home,
@@ -132,7 +130,7 @@ pub fn establish(on_death: impl FnOnce(usize)) -> Result<&'static Home, Error> {
         .filter(|entry| entry.home.life != home.life && !entry.is_leaving)
     {
         // SAFETY: an entry's memory is mapped until it has left.
-        let register = |scope: Scope| unsafe { scope.register(entry.extent) };
+        let register = |scope: Scope| unsafe { scope.register(entry.extent, entry.is_read_only) };
         home.context.enter().and_then(register).map_err(|failure| {
             let len = entry.extent.len;
             failure.explain(format_args!(
@@ -148,22 +146,34 @@ pub fn establish(on_death: impl FnOnce(usize)) -> Result<&'static Home, Error> {
 impl Ledger {
     fn open(&mut self, mut scope: Scope, life: usize) -> Result<&'static Home, Error> {
         let explain = |failure: Failure| failure.explain(format_args!("set up a CUDA context"));
-        let ordinal = match self.device {
-            Some(ordinal) => ordinal,
-            None => scope.current_device().map_err(explain)?.unwrap_or(0),
-        };
+        let current_device = scope.current_device().map_err(explain)?;
+        let ordinal = self.device.or(current_device).unwrap_or(0);
         let device = Device::numbered(ordinal)?;
-        let own = (self.choice == ContextChoice::Own).then(|| scope.create_context(&device));
-        let (context, is_shared) = match own {
-            Some(Ok(context)) => (context, false),
-            _ => (scope.share_primary(&device).map_err(explain)?, true),
+        let mut enter = || -> Result<_, Failure> {
+            let may_use_current = self.choice == ContextChoice::Current
+                && current_device == Some(ordinal)
+                && scope.is_current_alive()?;
+            let current = cuda::current_context()?.filter(|_| may_use_current);
+            // Asking for a primary context that is not active would make it.
+            let (handle, is_primary) = match current {
+                Some(current) if !scope.is_primary_active(ordinal)? => (current, false),
+                _ => {
+                    let primary = scope.enter_primary(ordinal)?;
+                    current.map_or((primary, true), |current| (current, current == primary))
+                }
+            };
+            Ok((scope.follow(handle)?, is_primary))
         };
+        let (context, is_primary) = enter().map_err(explain)?;
+        if is_primary {
+            scope.keep_primary();
+        }
         // SAFETY: the record is never changed or freed.
         let home = unsafe {
             heap::place(Home {
                 context,
                 device,
-                is_shared,
+                is_primary,
                 life,
             })?
             .as_ref()
@@ -174,8 +184,21 @@ impl Ledger {
 }
 
 impl Home {
+    #[inline]
+    pub fn is_alive(&self) -> Result<bool, Failure> {
+        match self.is_primary {
+            true => self.context.is_unchanged(),
+            false => self.context.is_alive(),
+        }
+    }
+
     /// Enters memory that the driver has just page-locked, or gives it back.
-    fn enter(&'static self, extent: Extent, is_registration: bool) -> Result<usize, Error> {
+    fn enter(
+        &'static self,
+        extent: Extent,
+        is_registration: bool,
+        is_read_only: bool,
+    ) -> Result<usize, Error> {
         let mut ledger = LEDGER.lock();
         ledger.last_id += 1;
         let entry = Entry {
@@ -183,6 +206,7 @@ impl Home {
             extent,
             home: self,
             is_registration,
+            is_read_only,
             is_leaving: false,
         };
         if let Err(error) = ledger.entries.try_reserve(1) {
@@ -195,25 +219,41 @@ impl Home {
         Ok(entry.id)
     }
 
-    /// Page-locks `extent`, now and in each later life, and gives an id for [`unregister`].
+    /// Page-locks `extent`, now and in each later life, and gives an id for [`unregister`]. With
+    /// `may_be_read_only`, memory that devices may not write is page-locked for them to read.
     ///
     /// # Safety
     /// The extent stays mapped until then.
-    pub unsafe fn register(&'static self, extent: Extent) -> Result<usize, Error> {
-        // SAFETY: by the caller's promise.
-        let registered = self
-            .context
-            .enter()
-            .and_then(|scope| unsafe { scope.register(extent) });
+    pub unsafe fn register(
+        &'static self,
+        extent: Extent,
+        may_be_read_only: bool,
+    ) -> Result<usize, Error> {
+        let attempt = |is_read_only| {
+            // SAFETY: by the caller's promise.
+            unsafe { self.context.enter()?.register(extent, is_read_only) }.map(|()| is_read_only)
+        };
+        let registered = attempt(false).or_else(|failure| match failure.code {
+            Code::INVALID_VALUE
+            | Code::OPERATING_SYSTEM
+            | Code::NOT_SUPPORTED
+            | Code::NOT_PERMITTED
+                if may_be_read_only && self.device.can_register_read_only =>
+            {
+                attempt(true).map_err(|_| failure)
+            }
+            _ => Err(failure),
+        });
         let Extent { base, len } = extent;
-        registered.map_err(|failure| match failure.code {
+        let is_read_only = registered.map_err(|failure| match failure.code {
             Code::INVALID_VALUE => error!(
                 InvalidArgument,
-                "cannot page-lock {len} bytes at {base:#x}: {failure}; they must be mapped and writable, and not CUDA's already"
+                "cannot page-lock {len} bytes at {base:#x}: {failure}; they must be mapped{}, and not CUDA's already",
+                if self.device.can_register_read_only { "" } else { " and writable" }
             ),
             _ => failure.explain(format_args!("page-lock {len} bytes at {base:#x}")),
         })?;
-        self.enter(extent, true)
+        self.enter(extent, true, is_read_only)
     }
 
     /// The driver's own memory, which dies with this life of the context.
@@ -231,7 +271,8 @@ impl Home {
             let base = base.map_err(|failure| {
                 failure.explain(format_args!("allocate {len} page-locked bytes"))
             })?;
-            self.enter(Extent { base, len }, false).map(|id| (id, base))
+            self.enter(Extent { base, len }, false, false)
+                .map(|id| (id, base))
         };
         // The driver promises no alignment, but nearly always gives enough.
         let (id, mut base) = attempt(len)?;
@@ -342,13 +383,16 @@ pub fn is_registered(id: usize) -> bool {
         .unwrap_or(false)
 }
 
+fn has_entry(is_wanted: impl Fn(&Entry) -> bool) -> bool {
+    current().is_some() && !cuda::is_forked_child() && LEDGER.lock().entries.iter().any(is_wanted)
+}
+
 /// Whether we have page-locked any part of `extent`.
 pub fn has_locked(extent: Extent) -> bool {
-    current().is_some()
-        && !cuda::is_forked_child()
-        && LEDGER
-            .lock()
-            .entries
-            .iter()
-            .any(|entry| entry.extent.overlaps(extent))
+    has_entry(|entry| entry.extent.overlaps(extent))
+}
+
+/// Whether we have done so only for devices to read.
+pub fn is_read_only(extent: Extent) -> bool {
+    has_entry(|entry| entry.is_read_only && entry.extent.overlaps(extent))
 }

@@ -41,7 +41,8 @@ pub struct Traits {
     /// A region starts as addresses alone. Parts of it come and go by [`Source::restore`] and
     /// [`Source::vacate`]. Other sources' regions are usable at once, and go back whole.
     pub vacates: bool,
-    /// [`Source::release`] can wait for a device, and so needs a thread of its own.
+    /// [`Source::release`] can wait for a device and hold up its launches, so it is called only
+    /// for a caller that allows that, or for a lost region.
     pub release_waits: bool,
     /// A forked child's copy keeps the kind's promise with no help from [`Source::inherit`].
     pub survives_fork: bool,
@@ -63,11 +64,6 @@ pub enum Vacated {
 
 pub trait Source: Sync {
     fn traits(&self) -> Traits;
-
-    /// Whether memory may go back other than by trim or at a limit.
-    fn returns_unasked(&self) -> bool {
-        true
-    }
 
     /// At least `len` bytes, a multiple of the page size, at a multiple of `align`.
     ///

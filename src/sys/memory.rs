@@ -203,46 +203,6 @@ pub fn installed() -> usize {
     unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as usize * page_size() }
 }
 
-/// Puts zeroed pages that a fork shares, and never copies, in the place of the extent's.
-///
-/// # Safety
-/// The extent is a mapping of ours that nothing uses.
-pub unsafe fn remap_shared(extent: Extent) -> Result<(), Error> {
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-    // SAFETY: by the caller's promise.
-    let start = unsafe {
-        libc::mmap(
-            extent.as_ptr(),
-            extent.len,
-            libc::PROT_READ | libc::PROT_WRITE,
-            flags,
-            -1,
-            0,
-        )
-    };
-    if start == libc::MAP_FAILED {
-        return Err(refusal(extent.len, Errno::last()));
-    }
-    prefer_huge_pages(extent, uses_huge_pages());
-    Ok(())
-}
-
-/// Linux's version, as major and minor.
-pub fn kernel_version() -> (u32, u32) {
-    // SAFETY: zeros are a valid `utsname`, and the kernel ends each field in NUL.
-    unsafe {
-        let mut names = std::mem::zeroed::<libc::utsname>();
-        libc::uname(&mut names);
-        let release = std::ffi::CStr::from_ptr(names.release.as_ptr())
-            .to_str()
-            .unwrap_or_default();
-        let mut numbers = release
-            .split(|c: char| !c.is_ascii_digit())
-            .map(|number| number.parse().unwrap_or(0));
-        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
-    }
-}
-
 /// # Safety
 /// The extent is a mapping of ours that nothing uses.
 pub unsafe fn unmap(extent: Extent) {

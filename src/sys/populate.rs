@@ -11,6 +11,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// # Safety
 /// The extent is a fresh mapping that nothing else uses.
 pub unsafe fn populate(extent: Extent) {
+    // SAFETY: by the caller's promise.
+    unsafe { populate_on(None, extent) }
+}
+
+/// [`populate`], with pages from this NUMA node where one is named.
+///
+/// # Safety
+/// As for [`populate`].
+pub unsafe fn populate_on(node: Option<u32>, extent: Extent) {
     let (page, step) = (page_size(), huge_page_size().max(policy::GRANULE));
     let next = AtomicUsize::new(extent.base);
     let work = || {
@@ -25,18 +34,16 @@ pub unsafe fn populate(extent: Extent) {
             }
         }
     };
-    match policy::populate_helpers(extent.len, thread::cpu_count()) {
-        0 => work(),
-        helpers => {
-            keep_near_caller(extent);
-            thread::share_out(work, helpers);
-        }
+    let helpers = policy::populate_helpers(extent.len, thread::cpu_count());
+    if helpers > 0 || node.is_some() {
+        prefer_node(node, extent);
     }
+    thread::with_helpers(work, helpers, work);
 }
 
-/// Pages come from the NUMA node of whoever touches them first, and the helpers run anywhere. This
-/// asks for the caller's node, unless the program has a policy of its own. It is only a hint.
-fn keep_near_caller(extent: Extent) {
+/// Pages come from the NUMA node of whoever touches them first, and the helpers run anywhere. This asks
+/// for the given node or else the caller's, unless the program has a policy of its own. It is only a hint.
+fn prefer_node(wanted: Option<u32>, extent: Extent) {
     let (mut policy, mut node, none) = (-1i32, u32::MAX, std::ptr::null_mut::<u8>());
     let mut nodes = [0u64; 16];
     // SAFETY: each pointer is null or a valid place, and a policy changes no contents.
@@ -50,6 +57,7 @@ fn keep_near_caller(extent: Extent) {
             0usize,
         );
         libc::syscall(libc::SYS_getcpu, none, &mut node, none);
+        let node = wanted.unwrap_or(node);
         if let Some(word) = nodes
             .get_mut(node as usize / 64)
             .filter(|_| policy == libc::MPOL_DEFAULT)

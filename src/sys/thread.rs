@@ -129,24 +129,29 @@ pub fn current() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
-/// Runs `work` here and on up to `helpers` more threads, as many as can be started.
-pub fn share_out<F: Fn() + Sync>(work: F, helpers: usize) {
+/// Runs `lead` here, and meanwhile `work` on up to `helpers` more threads, as many as can be started.
+pub fn with_helpers<F: Fn() + Sync, T>(work: F, helpers: usize, lead: impl FnOnce() -> T) -> T {
+    struct Started([Option<libc::pthread_t>; MOST_HELPERS]);
+    impl Drop for Started {
+        fn drop(&mut self) {
+            for thread in self.0.into_iter().flatten() {
+                // SAFETY: the thread is ours, and joined once.
+                unsafe { libc::pthread_join(thread, null_mut()) };
+            }
+        }
+    }
     extern "C" fn run<F: Fn()>(work: *mut c_void) -> *mut c_void {
         // SAFETY: `work` lives until this thread is joined.
         unsafe { (*work.cast::<F>())() };
         null_mut()
     }
     let _uncancellable = Uncancellable::new();
-    let mut started = [None; MOST_HELPERS];
-    for thread in started.iter_mut().take(helpers) {
-        // SAFETY: `work` can be shared, and the thread is joined below.
+    let mut started = Started([None; MOST_HELPERS]);
+    for thread in started.0.iter_mut().take(helpers) {
+        // SAFETY: `work` can be shared, and outlives `started`.
         *thread = unsafe { spawn(run::<F>, (&raw const work).cast_mut().cast()) }.ok();
     }
-    work();
-    for thread in started.into_iter().flatten() {
-        // SAFETY: the thread is ours, and joined once.
-        unsafe { libc::pthread_join(thread, null_mut()) };
-    }
+    lead()
 }
 
 pub fn sleep(duration: Duration) {

@@ -68,6 +68,10 @@ impl Worker {
         }
     }
 
+    pub fn has_thread(&self) -> bool {
+        self.wakeup.has_thread()
+    }
+
     pub fn is_current_thread(&self) -> bool {
         self.thread.load(Relaxed) == thread::current()
     }

@@ -47,6 +47,19 @@ static void *use_everything(void *unused) {
     REFUSED(pinfold_copy_async(device, data, SIZE, NULL, &error), PINFOLD_CUDA_FAILED, "legacy stream");
     CHECK(is_intact());
     pinfold_free(data);
+    /* Fences of both sorts, and the loading of more modules. */
+    for (int i = 0; i < 3000; i++) {
+      pinfold_free(must_alloc(kind, MIB, 64));
+      if (i > 2900) usleep(3000);
+    }
+    CHECK(is_intact());
+    char *pageable = calloc(1, SIZE);
+    OK(pinfold_upload(device, pageable, SIZE, side, &error));
+    OK(pinfold_download(pageable, device, SIZE, side, &error));
+    REFUSED(pinfold_upload(device, pageable, SIZE, capturing, &error), PINFOLD_INVALID_ARGUMENT, "capturing");
+    REFUSED(pinfold_download(pageable, device, SIZE, capturing, &error), PINFOLD_INVALID_ARGUMENT, "capturing");
+    CHECK(is_intact());
+    free(pageable);
     EVENTUALLY(pinfold_trim(kind, NULL) == PINFOLD_OK && stats_of(kind).held_bytes == 0);
     CHECK(is_intact());
   }
@@ -59,17 +72,13 @@ static void *use_everything(void *unused) {
   return unused;
 }
 
-static void use_everything_during_a_capture(pinfold_cuda_context choice) {
-  OK(pinfold_cuda_choose(0, choice, &error));
+static void nothing_breaks_a_capture(void) {
   CUstream stream = begin_capture();
   on_new_thread(use_everything, NULL);
   use_everything(NULL);
   CUgraph graph;
   CU(cuStreamEndCapture(stream, &graph));
 }
-
-static void nothing_breaks_a_capture(void) { use_everything_during_a_capture(PINFOLD_CUDA_OWN_CONTEXT); }
-static void nor_in_a_shared_context(void) { use_everything_during_a_capture(PINFOLD_CUDA_PRIMARY_CONTEXT); }
 
 static void the_capture_mode_is_restored(void) {
   CUstream stream = begin_capture();
@@ -105,5 +114,19 @@ static void a_graph_keeps_its_buffers(void) {
   EVENTUALLY(pinfold_trim(HOST, NULL) == PINFOLD_OK && stats_of(HOST).held_bytes == 0);
 }
 
-MAIN(CASE(nothing_breaks_a_capture), CASE(nor_in_a_shared_context), CASE(the_capture_mode_is_restored),
+static void what_a_graph_keeps_holds_no_producer(void) {
+  skip_unless(!is_tx2(), "driver API 11.3");
+  CUstream stream = begin_capture();
+  CUgraph graph;
+  char *data = must_alloc(HOST, 300 * MIB, 64);
+  OK(pinfold_record_stream(data, stream, &error));
+  CU(cuStreamEndCapture(stream, &graph));
+  pinfold_free(data);
+  OK(pinfold_cuda_set_timeout(100, &error));
+  gate stall = close_gate(side);
+  for (int i = 0; i < 8; i++) pinfold_free(must_alloc(HOST, 4 * MIB, 64));
+  open_gate(stall, side);
+}
+
+MAIN(CASE(what_a_graph_keeps_holds_no_producer), CASE(nothing_breaks_a_capture), CASE(the_capture_mode_is_restored),
      CASE(a_graph_keeps_its_buffers))

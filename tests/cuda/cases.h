@@ -152,6 +152,21 @@ static inline bool is_reused(pinfold_kind kind, const char *freed, size_t size) 
   return found;
 }
 
+static inline void mark_everything(void) { OK(pinfold_cuda_set_marks_everything(true, &error)); }
+
+static inline void on_machine(const char *setting, const char *value) {
+  skip_unless(is_fake(), "the fake driver");
+  setenv(setting, value, 1);
+}
+
+/* The first allocation waits for the device, so it comes before any gate is closed. */
+static inline CUcontext start_pinfold(void) {
+  CUcontext context = use_primary();
+  pinfold_free(must_alloc(PINFOLD_CUDA_HOST, 1, 1));
+  check_balanced(PINFOLD_CUDA_HOST);
+  return context;
+}
+
 static inline void on_new_thread(void *(*function)(void *), void *argument) {
   pthread_t thread;
   CHECK(pthread_create(&thread, NULL, function, argument) == 0 && pthread_join(thread, NULL) == 0);
@@ -175,7 +190,7 @@ static inline int run_cases(const test_case *cases, size_t count, char **argv) {
     if (!argv[1] && !(children[i] = fork())) _exit(execl(argv[0], argv[0], cases[i].name, (char *)NULL));
     if (!argv[1] || strcmp(argv[1], cases[i].name)) continue;
     /* A hang is a failure too. */
-    alarm(is_fake() ? 180 : 45);
+    alarm(is_fake() ? 40 : 45);
     case_name = cases[i].name;
     cases[i].run();
     CHECK(stats_of(PINFOLD_CUDA_HOST).invalid_frees == 0);

@@ -32,12 +32,13 @@ static void check_failure(void) {
     CHECK(current_context() == context);                                      \
   } while (0)
 
-static void journey(pinfold_cuda_context choice) {
+static void journey(bool marks_everything) {
   static char mine[SIZE];
   void *address;
   pinfold_info info;
   bool safe;
-  STEP(pinfold_cuda_choose(0, choice, &error));
+  STEP(pinfold_cuda_choose(0, PINFOLD_CUDA_CURRENT_CONTEXT, &error));
+  STEP(pinfold_cuda_set_marks_everything(marks_everything, &error));
   for (int life = 0; life < 2; life++) {
     context = use_primary();
     CUstream stream = make_stream();
@@ -57,6 +58,9 @@ static void journey(pinfold_cuda_context choice) {
       pinfold_free(memset(data, 3, SIZE));
       CU(cuStreamSynchronize(stream));
       CHECK(device_bytes_are(device, 2, SIZE));
+      STEP(pinfold_upload(device, memset(mine, 4, SIZE), SIZE, stream, &error));
+      STEP(pinfold_download(mine, device, SIZE, stream, &error));
+      CHECK(all_bytes_are(mine, 4, SIZE));
       STEP(pinfold_trim(kind, &error));
     }
     if (!is_tx2()) {
@@ -72,7 +76,7 @@ static void journey(pinfold_cuda_context choice) {
       pinfold_buffer_release(locked);
       /* Only the driver could release that reference. */
       if (has_failed("cuUserObjectRelease")) exit(0);
-      EVENTUALLY(!is_page_locked(mine));
+      EVENTUALLY(pinfold_trim(HOST, NULL) == PINFOLD_OK && !is_page_locked(mine));
     }
     destroy_primary();
     STEP(data = pinfold_alloc(HOST, 64, 64, &error));
@@ -84,14 +88,14 @@ static void journey(pinfold_cuda_context choice) {
   CHECK(fake_cuda_locked_bytes() < 8 && fake_cuda_stale_registrations() == 0);
 }
 
-static void fail_each_call(pinfold_cuda_context choice, CUresult failure, const char *name) {
+static void fail_each_call(bool marks_everything, CUresult failure, const char *name) {
   skip_unless(is_fake(), "the fake driver");
   code = failure, code_name = name;
   for (long nth = 1;; nth++) {
     pid_t child = fork();
     if (!child) {
       countdown = nth;
-      journey(choice);
+      journey(marks_everything);
       exit(fake_cuda_failed_call() ? 0 : NO_CALL_LEFT);
     }
     int status = exit_status(child);
@@ -101,9 +105,7 @@ static void fail_each_call(pinfold_cuda_context choice, CUresult failure, const 
   }
 }
 
-static void in_our_own_context(void) { fail_each_call(PINFOLD_CUDA_OWN_CONTEXT, CUDA_ERROR_UNKNOWN, "CUDA_ERROR_UNKNOWN"); }
-static void in_the_primary_context(void) {
-  fail_each_call(PINFOLD_CUDA_PRIMARY_CONTEXT, CUDA_ERROR_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY");
-}
+static void with_fences(void) { fail_each_call(false, CUDA_ERROR_UNKNOWN, "CUDA_ERROR_UNKNOWN"); }
+static void with_marks_alone(void) { fail_each_call(true, CUDA_ERROR_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"); }
 
-MAIN(CASE(in_our_own_context), CASE(in_the_primary_context))
+MAIN(CASE(with_fences), CASE(with_marks_alone))

@@ -111,13 +111,15 @@ static void holds_about_what_was_asked_and_gives_it_back(void) {
   CHECK(!is_fake() || fake_cuda_locked_bytes() == locked);
 }
 
-static void a_large_buffer_prefers_the_callers_numa_node(void) {
+static void check_prefers_a_node(size_t size) {
   enum { PREFERRED = 1, OF_ADDRESS = 2 };
   int policy;
   skip_unless(!is_tx2() && !syscall(SYS_get_mempolicy, &policy, NULL, 0L, NULL, 0L) && !policy,
               "registration, and NUMA with no policy set");
-  CHECK(!syscall(SYS_get_mempolicy, &policy, NULL, 0L, must_alloc(HOST, 32 * MIB, 64), (long)OF_ADDRESS) && policy == PREFERRED);
+  CHECK(!syscall(SYS_get_mempolicy, &policy, NULL, 0L, must_alloc(HOST, size, 64), (long)OF_ADDRESS) && policy == PREFERRED);
 }
+
+static void a_large_buffer_prefers_the_callers_numa_node(void) { check_prefers_a_node(32 * MIB); }
 
 static void a_limit_is_kept(void) {
   EACH_KIND(kind) {
@@ -145,7 +147,7 @@ static void use_everything(void) {
 
 static void the_current_context_stays_as_it_was(void) {
   use_everything();
-  CHECK(current_context() == NULL && !primary_is_active());
+  CHECK(current_context() == NULL);
   CUcontext mine, popped;
   CU(cuCtxCreate(&mine, 0, 0));
   use_everything();
@@ -164,13 +166,13 @@ static int last_device(void) {
 
 static void the_device_can_be_chosen(void) {
   int last = last_device();
-  REFUSED(pinfold_cuda_choose(last + 1, PINFOLD_CUDA_OWN_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "no CUDA device");
-  REFUSED(pinfold_cuda_choose(-1, PINFOLD_CUDA_OWN_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "no CUDA device -1");
+  REFUSED(pinfold_cuda_choose(last + 1, PINFOLD_CUDA_CURRENT_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "no CUDA device");
+  REFUSED(pinfold_cuda_choose(-1, PINFOLD_CUDA_CURRENT_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "no CUDA device -1");
   REFUSED(pinfold_cuda_choose(0, 7, &error), PINFOLD_INVALID_ARGUMENT, "unknown choice");
-  OK(pinfold_cuda_choose(last, PINFOLD_CUDA_OWN_CONTEXT, &error));
+  OK(pinfold_cuda_choose(last, PINFOLD_CUDA_CURRENT_CONTEXT, &error));
   CHECK(device_of(must_alloc(HOST, 8, 8)) == last);
-  OK(pinfold_cuda_choose(last, PINFOLD_CUDA_OWN_CONTEXT, &error));
-  REFUSED(pinfold_cuda_choose(last, PINFOLD_CUDA_PRIMARY_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "before the first");
+  OK(pinfold_cuda_choose(last, PINFOLD_CUDA_CURRENT_CONTEXT, &error));
+  if (last) REFUSED(pinfold_cuda_choose(0, PINFOLD_CUDA_CURRENT_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "before the first");
 }
 
 static void the_default_device_is_the_current_one(void) {
@@ -180,11 +182,50 @@ static void the_default_device_is_the_current_one(void) {
   CHECK(device_of(must_alloc(HOST, 8, 8)) == last);
 }
 
-static void a_full_device_makes_it_share_the_primary_context(void) {
-  skip_unless(is_fake(), "the fake driver");
-  CUcontext primary = use_primary();
-  fake_cuda_fail("cuCtxCreate_v2", 1, CUDA_ERROR_OUT_OF_MEMORY);
-  CHECK(attribute_of(must_alloc(HOST, 8, 8), CU_POINTER_ATTRIBUTE_CONTEXT) == (size_t)primary);
+static void check_lives_in(CUcontext context) {
+  long made = is_fake() ? fake_cuda_contexts_made() : 0;
+  EACH_KIND(kind) CHECK(attribute_of(must_alloc(kind, 8, 8), CU_POINTER_ATTRIBUTE_CONTEXT) == (size_t)context);
+  for (int i = 0; i < 100; i++) pinfold_free(must_alloc(HOST, 5 * MIB, 64));
+  CHECK(!is_fake() || fake_cuda_contexts_made() == made);
+}
+
+static void it_lives_in_the_primary_context(void) { check_lives_in(use_primary()); }
+
+static void it_lives_in_the_programs_own_context(void) {
+  CUcontext context;
+  CU(cuInit(0));
+  CU(cuCtxCreate(&context, 0, 0));
+  check_lives_in(context);
+  CHECK(!primary_is_active());
+  REFUSED(pinfold_cuda_choose(0, PINFOLD_CUDA_PRIMARY_CONTEXT, &error), PINFOLD_INVALID_ARGUMENT, "before the first");
+}
+
+static void the_primary_context_can_be_chosen(void) {
+  CUcontext primary = use_primary(), other;
+  CU(cuCtxCreate(&other, 0, 0));
+  OK(pinfold_cuda_choose(0, PINFOLD_CUDA_PRIMARY_CONTEXT, &error));
+  check_lives_in(primary);
+}
+
+static void it_prefers_the_devices_numa_node(void) {
+  on_machine("FAKE_CUDA_NUMA_NODE", "0");
+  check_prefers_a_node(8);
+}
+
+static void check_uses_the_drivers_memory(void) {
+  unsigned flags;
+  use_primary();
+  CU(cuMemHostGetFlags(&flags, must_alloc(HOST, 8, 8)));
+}
+
+static void registering_does_not_lock_beside_host_page_tables(void) {
+  on_machine("FAKE_CUDA_USES_HOST_PAGE_TABLES", "1");
+  check_uses_the_drivers_memory();
+}
+
+static void kernels_can_take_the_hosts_address(void) {
+  on_machine("FAKE_CUDA_USES_HOST_POINTERS", "0");
+  check_uses_the_drivers_memory();
 }
 
 static void a_refused_registration_gives_the_drivers_memory(void) {
@@ -202,4 +243,6 @@ MAIN(CASE(a_refused_registration_gives_the_drivers_memory),
      CASE(bookkeeping_never_touches_the_pages), CASE(holds_about_what_was_asked_and_gives_it_back), CASE(a_limit_is_kept),
      CASE(a_large_buffer_prefers_the_callers_numa_node),
      CASE(an_absurd_size_is_refused), CASE(the_current_context_stays_as_it_was), CASE(the_device_can_be_chosen),
-     CASE(the_default_device_is_the_current_one), CASE(a_full_device_makes_it_share_the_primary_context))
+     CASE(the_default_device_is_the_current_one), CASE(it_lives_in_the_primary_context),
+     CASE(it_lives_in_the_programs_own_context), CASE(the_primary_context_can_be_chosen), CASE(it_prefers_the_devices_numa_node),
+     CASE(registering_does_not_lock_beside_host_page_tables), CASE(kernels_can_take_the_hosts_address))

@@ -3,34 +3,33 @@
 
 #define SIZE (300 * KIB)
 
+static bool is_in_primary;
+
 static void check_uploads(const char *data, int byte) {
-  use_primary();
+  if (is_in_primary) use_primary();
   void *device = device_alloc(SIZE);
   OK(pinfold_copy(device, data, SIZE, &error));
   CHECK(device_bytes_are(device, byte, SIZE));
 }
 
-static void our_own_context_outlives_the_primary(void) {
-  EACH_KIND(kind) {
-    use_primary();
-    char *data = memset(must_alloc(kind, SIZE, 64), 4, SIZE);
-    destroy_primary();
-    CHECK(all_bytes_are(data, 4, SIZE) && is_page_locked(data));
-    pinfold_free(must_alloc(kind, 9 * MIB, 64));
-    check_uploads(data, 4);
-    pinfold_free(data);
-    check_balanced(kind);
-  }
+/* With the current context as its choice, pinfold's memory belongs to one that is made here. */
+static void use_new_context(pinfold_cuda_context choice) {
+  CUcontext context;
+  CU(cuInit(0));
+  is_in_primary = choice == PINFOLD_CUDA_PRIMARY_CONTEXT;
+  if (!is_in_primary) CU(cuCtxCreate(&context, 0, 0));
 }
 
 static void destroy_context_of(const void *data, pinfold_cuda_context choice) {
   if (choice == PINFOLD_CUDA_PRIMARY_CONTEXT) destroy_primary();
   else CU(cuCtxDestroy((CUcontext)attribute_of(data, CU_POINTER_ATTRIBUTE_CONTEXT)));
+  use_new_context(choice);
 }
 
 static void registered_memory_comes_back(pinfold_cuda_context choice) {
   skip_unless(!is_tx2(), "a device that can register memory");
   OK(pinfold_cuda_choose(0, choice, &error));
+  use_new_context(choice);
   static char mine[SIZE];
   char *data = memset(must_alloc(HOST, SIZE, 64), 4, SIZE), *plain = must_alloc(PINFOLD_ALIGNED, SIZE, 64);
   pinfold_buffer *locked = pinfold_buffer_page_lock(mine, SIZE, NULL, NULL, &error);
@@ -54,10 +53,11 @@ static void registered_memory_comes_back(pinfold_cuda_context choice) {
 }
 
 static void registered_memory_comes_back_in_the_primary(void) { registered_memory_comes_back(PINFOLD_CUDA_PRIMARY_CONTEXT); }
-static void registered_memory_comes_back_in_our_own(void) { registered_memory_comes_back(PINFOLD_CUDA_OWN_CONTEXT); }
+static void registered_memory_comes_back_in_another(void) { registered_memory_comes_back(PINFOLD_CUDA_CURRENT_CONTEXT); }
 
 static void the_drivers_memory_is_lost(pinfold_cuda_context choice) {
   OK(pinfold_cuda_choose(0, choice, &error));
+  use_new_context(choice);
   for (pinfold_kind kind = is_tx2() ? HOST : COMBINED; kind <= COMBINED; kind++) {
     char *lost = must_alloc(kind, SIZE, 64), *cached = must_alloc(kind, SIZE, 64);
     pinfold_free(cached);
@@ -86,7 +86,7 @@ static void the_drivers_memory_is_lost(pinfold_cuda_context choice) {
 }
 
 static void the_drivers_memory_is_lost_with_the_primary(void) { the_drivers_memory_is_lost(PINFOLD_CUDA_PRIMARY_CONTEXT); }
-static void the_drivers_memory_is_lost_with_our_own(void) { the_drivers_memory_is_lost(PINFOLD_CUDA_OWN_CONTEXT); }
+static void the_drivers_memory_is_lost_with_another(void) { the_drivers_memory_is_lost(PINFOLD_CUDA_CURRENT_CONTEXT); }
 
 static void a_primary_context_that_is_back_already_is_still_noticed(void) {
   OK(pinfold_cuda_choose(0, PINFOLD_CUDA_PRIMARY_CONTEXT, &error));
@@ -98,6 +98,6 @@ static void a_primary_context_that_is_back_already_is_still_noticed(void) {
   }
 }
 
-MAIN(CASE(our_own_context_outlives_the_primary), CASE(registered_memory_comes_back_in_the_primary),
-     CASE(registered_memory_comes_back_in_our_own), CASE(the_drivers_memory_is_lost_with_the_primary),
-     CASE(the_drivers_memory_is_lost_with_our_own), CASE(a_primary_context_that_is_back_already_is_still_noticed))
+MAIN(CASE(registered_memory_comes_back_in_the_primary),
+     CASE(registered_memory_comes_back_in_another), CASE(the_drivers_memory_is_lost_with_the_primary),
+     CASE(the_drivers_memory_is_lost_with_another), CASE(a_primary_context_that_is_back_already_is_still_noticed))

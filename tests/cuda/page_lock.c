@@ -116,13 +116,58 @@ static void a_block_of_ours_stays_while_it_is_locked(void) {
   CHECK(!is_page_locked(data));
 }
 
+static void unmarked_work_comes_before_the_deleter(void) {
+  use_primary();
+  CUstream stream = make_stream();
+  char *data = memset(map_at(NULL), 3, SIZE), *device = device_alloc(SIZE);
+  start_pinfold();
+  pinfold_buffer *buffer = page_lock(data, SIZE, check_unlocked);
+  gate stall = close_gate(stream);
+  CU(cuMemcpyHtoDAsync((CUdeviceptr)device, data, SIZE, stream));
+  long blocking_calls = is_fake() ? fake_cuda_blocking_calls() : 0;
+  pinfold_buffer_release(buffer);
+  OK(pinfold_cuda_set_timeout(200, &error));
+  REFUSED(pinfold_trim(HOST, &error), PINFOLD_TIMED_OUT, "pinfold_cuda_set_timeout");
+  CHECK(deletions == 0 && (!is_fake() || fake_cuda_blocking_calls() == blocking_calls));
+  OK(pinfold_cuda_set_timeout(PINFOLD_NEVER, &error));
+  open_gate(stall, stream);
+  OK(pinfold_trim(HOST, &error));
+  CHECK(deletions == 1 && device_bytes_are(device, 3, SIZE));
+}
+
+static void few_released_ranges_stay_locked(void) {
+  for (int made = 1; made <= 60; made++) {
+    pinfold_buffer_release(page_lock(map_at(NULL), SIZE, check_unlocked));
+    usleep(1000);
+  }
+  EVENTUALLY(deletions >= 30);
+}
+
+static void a_read_only_file_can_be_locked(void) {
+  use_primary();
+  FILE *file = tmpfile();
+  char *device = device_alloc(SIZE), *data = memset(map_at(NULL), 8, SIZE);
+  CHECK(fwrite(data, SIZE, 1, file) == 1 && fflush(file) == 0);
+  for (int access = PROT_READ; access <= (PROT_READ | PROT_WRITE); access += PROT_WRITE) {
+    data = mmap(NULL, SIZE, access, MAP_SHARED, fileno(file), 0);
+    pinfold_buffer *buffer = page_lock(data, SIZE, NULL);
+    OK(pinfold_fill(device, 0, SIZE, &error));
+    OK(pinfold_copy_async(device, data, SIZE, CU_STREAM_PER_THREAD, &error));
+    CHECK(is_page_locked(data) && device_bytes_are(device, 8, SIZE));
+    if (access == PROT_READ) REFUSED(pinfold_copy_async(data, device, SIZE, NULL, &error), PINFOLD_INVALID_ARGUMENT, "to read");
+    else OK(pinfold_download(memset(data, 0, SIZE), device, SIZE, NULL, &error));
+    CHECK(all_bytes_are(data, 8, SIZE));
+    OK(pinfold_buffer_page_unlock(buffer, &error));
+  }
+}
+
 static void bad_ranges_are_refused(void) {
   char *data = map_at(NULL);
   REFUSED(pinfold_buffer_page_lock(NULL, 1, check_unlocked, NULL, &error), PINFOLD_INVALID_ARGUMENT, "null");
   REFUSED(pinfold_buffer_page_lock(data, 0, check_unlocked, NULL, &error), PINFOLD_INVALID_ARGUMENT, "empty");
   REFUSED(pinfold_buffer_page_lock(data, -1, check_unlocked, NULL, &error), PINFOLD_INVALID_SIZE, "negative");
   page_lock(data, 1, NULL);
-  REFUSED(pinfold_buffer_page_lock((void *)4096, 1, check_unlocked, NULL, &error), PINFOLD_INVALID_ARGUMENT, "mapped and writable");
+  REFUSED(pinfold_buffer_page_lock((void *)4096, 1, check_unlocked, NULL, &error), PINFOLD_INVALID_ARGUMENT, "must be mapped");
   REFUSED(pinfold_buffer_page_lock(must_alloc(HOST, 8, 8), 8, check_unlocked, NULL, &error), PINFOLD_INVALID_ARGUMENT, "already");
   OK(pinfold_trim(HOST, &error));
   CHECK(deletions == 0);
@@ -130,4 +175,5 @@ static void bad_ranges_are_refused(void) {
 
 MAIN(CASE(a_handle_owns_the_registration), CASE(unlocking_waits_for_the_stream), CASE(a_range_can_be_locked_again_at_once),
      CASE(addresses_that_were_unmapped_too_soon_can_be_ours), CASE(a_block_of_ours_stays_while_it_is_locked),
-     CASE(unlocking_waits_for_a_slow_deleter), CASE(bad_ranges_are_refused))
+     CASE(unlocking_waits_for_a_slow_deleter), CASE(bad_ranges_are_refused), CASE(unmarked_work_comes_before_the_deleter),
+     CASE(few_released_ranges_stay_locked), CASE(a_read_only_file_can_be_locked))

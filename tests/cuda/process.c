@@ -1,6 +1,5 @@
 /* Fork, exit, and machines on which CUDA cannot start. */
 #include "cases.h"
-#include <sys/personality.h>
 
 #define SIZE (3 * MIB)
 
@@ -12,15 +11,10 @@ static void check_unavailable(const char *cause, const char *remedy) {
   REFUSED(pinfold_copy_async(plain, (char *)plain + 1, 1, NULL, &error), PINFOLD_CUDA_UNAVAILABLE, cause);
   REFUSED(pinfold_device_address(plain, &address, &error), PINFOLD_CUDA_UNAVAILABLE, cause);
   REFUSED(pinfold_buffer_page_lock(plain, 100, NULL, NULL, &error), PINFOLD_CUDA_UNAVAILABLE, cause);
-  REFUSED(pinfold_cuda_choose(0, PINFOLD_CUDA_OWN_CONTEXT, &error), PINFOLD_CUDA_UNAVAILABLE, cause);
+  REFUSED(pinfold_cuda_choose(0, PINFOLD_CUDA_CURRENT_CONTEXT, &error), PINFOLD_CUDA_UNAVAILABLE, cause);
   REFUSED(pinfold_fill(&address, 0, 1, &error), PINFOLD_NOT_FOUND, "no such buffer");
   OK(pinfold_fill(plain, 0, 100, &error));
   pinfold_free(plain);
-}
-
-static void on_machine(const char *setting, const char *value) {
-  skip_unless(is_fake(), "the fake driver");
-  setenv(setting, value, 1);
 }
 
 static void a_stub_driver(void) {
@@ -75,13 +69,13 @@ static void fork_after_cuda_was_used(void) {
     long calls = is_fake() ? fake_cuda_thread_calls() : 0;
     check_unavailable("forked", "exec");
     pinfold_free(must_alloc(PINFOLD_LOCKED, 64, 64));
-    CHECK(all_bytes_are(data, 1, SIZE));
+    REFUSED(pinfold_fill(data, 0, 1, &error), PINFOLD_MEMORY_LOST, "fork");
     pinfold_free(data), pinfold_free(combined);
     check_balanced(HOST);
     CHECK(!is_fake() || fake_cuda_thread_calls() == calls);
     exit(0);
   }
-  /* The device must see what is written while the child shares the pages. */
+  /* The device must see what is written after the fork. */
   memset(data, 2, SIZE);
   CHECK(exit_status(child) == 0);
   open_gate(stall, stream);
@@ -90,20 +84,15 @@ static void fork_after_cuda_was_used(void) {
   pinfold_free(must_alloc(HOST, 20 * MIB, 64));
 }
 
-/* Kernels before 5.9 need shared mappings for that. */
-static void fork_on_an_old_kernel(void) {
+static void a_fork_copies_none_of_the_pool(void) {
   will_fork_after_cuda();
-  skip_unless(!is_tx2() && personality(UNAME26) != -1, "registration, and a kernel that can pose as 2.6");
-  size_t shared = process_bytes("RssShmem:");
-  must_alloc(HOST, 32 * MIB, 64);
-  CHECK(process_bytes("RssShmem:") >= shared + 30 * MIB);
+  skip_unless(!is_tx2(), "a device that can register memory");
+  must_alloc(HOST, 200 * MIB, 64);
+  pinfold_free(must_alloc(HOST, 100 * MIB, 64));
+  size_t resident = process_bytes("RssAnon:");
   pid_t child = fork();
-  if (!child) exit(0);
+  if (!child) exit(process_bytes("RssAnon:") + 290 * MIB > resident);
   CHECK(exit_status(child) == 0);
-  use_primary();
-  char *device = device_alloc(SIZE);
-  OK(pinfold_copy(device, memset(must_alloc(HOST, SIZE, 64), 2, SIZE), SIZE, &error));
-  CHECK(device_bytes_are(device, 2, SIZE));
 }
 
 static void fork_after_someone_else_used_cuda(void) {
@@ -141,10 +130,10 @@ static void exit_with_live_buffers_is_silent(void) {
     late[0] = must_alloc(HOST, SIZE, 64), late[1] = must_alloc(COMBINED, SIZE, 64);
     must_alloc(HOST, SIZE, 64);
     OK(pinfold_copy_async(device_alloc(SIZE), late[0], SIZE, make_stream(), &error));
-    /* The releasing thread is at work as we go. */
-    void *large = must_alloc(HOST, 200 * MIB, 64);
-    OK(pinfold_set_limit(HOST, 0, &error));
-    pinfold_free(large);
+    /* A fence is at work as we go. */
+    pinfold_free(must_alloc(HOST, 5 * MIB, 64));
+    usleep(20000);
+    must_alloc(HOST, 64, 64);
     exit(0);
   }
   close(output[1]);
@@ -153,5 +142,5 @@ static void exit_with_live_buffers_is_silent(void) {
 }
 
 MAIN(CASE(a_stub_driver), CASE(an_old_driver), CASE(a_mismatched_driver), CASE(an_error_newer_than_we_are), CASE(no_device),
-     CASE(an_allocation_that_fails_gives_no_stray_pointer), CASE(fork_after_cuda_was_used), CASE(fork_on_an_old_kernel),
+     CASE(an_allocation_that_fails_gives_no_stray_pointer), CASE(fork_after_cuda_was_used), CASE(a_fork_copies_none_of_the_pool),
      CASE(fork_after_someone_else_used_cuda), CASE(fork_before_cuda_was_used), CASE(exit_with_live_buffers_is_silent))

@@ -1,9 +1,11 @@
-/* Buffers that are freed while streams still work on them. */
+/* Marked buffers that are freed while streams still work on them. Most cases declare that they mark
+ * everything, since a fence would hide a mark that failed. */
 #include "cases.h"
 
 #define SIZE (256 * KIB)
 
 static void a_buffer_is_reused_only_after_both_streams(void) {
+  mark_everything();
   use_primary();
   EACH_KIND(kind) for (int first = 0; first < 2; first++) {
     CUstream streams[] = {make_stream(), make_stream()};
@@ -16,7 +18,6 @@ static void a_buffer_is_reused_only_after_both_streams(void) {
     REFUSED(pinfold_fill(data, 0, 1, &error), PINFOLD_NOT_FOUND, "no such buffer");
     CHECK(!is_reused(kind, data, SIZE));
     open_gate(gates[first], streams[first]);
-    OK(pinfold_trim(kind, &error));
     CHECK(!is_reused(kind, data, SIZE));
     open_gate(gates[!first], streams[!first]);
     CHECK(is_reused(kind, data, SIZE));
@@ -26,6 +27,7 @@ static void a_buffer_is_reused_only_after_both_streams(void) {
 }
 
 static void a_download_marks_its_target(void) {
+  mark_everything();
   use_primary();
   CUstream stream = make_stream();
   void *device = device_alloc(SIZE);
@@ -40,6 +42,7 @@ static void a_download_marks_its_target(void) {
 }
 
 static void a_stuck_stream_stalls_nothing_else(void) {
+  mark_everything();
   use_primary();
   CUstream stuck = make_stream(), flowing = make_stream();
   void *device = device_alloc(SIZE), *held = must_alloc(HOST, SIZE, 64);
@@ -54,40 +57,12 @@ static void a_stuck_stream_stalls_nothing_else(void) {
     CU(cuStreamSynchronize(flowing));
   }
   CHECK(stats_of(HOST).peak_held_bytes < 40 * SIZE);
-  EACH_KIND(kind) {
-    pinfold_free(must_alloc(kind, 40 * MIB, 64));
-    OK(pinfold_trim(kind, &error));
-    CHECK(stats_of(kind).held_bytes < 40 * MIB);
-  }
+  pinfold_free(must_alloc(HOST, 40 * MIB, 64));
+  REFUSED(pinfold_trim(HOST, &error), PINFOLD_TIMED_OUT, "marked stream");
+  CHECK(!is_fake() || fake_cuda_blocking_calls() == 0);
   open_gate(stall, stuck);
   check_balanced(HOST);
 }
-
-/* The stream waits for work that is queued only after the housekeeper has had its chance. If the
- * housekeeper waited for the stream inside the driver, that work could never be queued. */
-static void idle_memory_beside_a_stuck_stream(pinfold_cuda_context choice) {
-  OK(pinfold_cuda_choose(0, choice, &error));
-  use_primary();
-  CUstream stuck = make_stream(), rescue = make_stream();
-  pinfold_free(must_alloc(HOST, 8 * MIB, 64));
-  gate stall = close_gate(stuck);
-  if (choice == PINFOLD_CUDA_OWN_CONTEXT) {
-    EVENTUALLY(stats_of(HOST).held_bytes == 0);
-  } else {
-    for (size_t size = 40 * MIB; size < 100 * MIB; size += 20 * MIB) pinfold_free(must_alloc(HOST, size, 64));
-    sleep(12);
-    CHECK(stats_of(HOST).held_bytes == stats_of(HOST).peak_held_bytes);
-  }
-  CUdeviceptr flag;
-  CU(cuMemHostGetDevicePointer(&flag, (void *)stall, 0));
-  CU(cuMemsetD8Async(flag, 1, 1, rescue));
-  CU(cuStreamSynchronize(rescue));
-  CU(cuStreamSynchronize(stuck));
-  check_balanced(HOST);
-}
-
-static void idle_memory_goes_back_and_blocks_no_launch(void) { idle_memory_beside_a_stuck_stream(PINFOLD_CUDA_OWN_CONTEXT); }
-static void a_shared_context_gives_back_only_when_asked(void) { idle_memory_beside_a_stuck_stream(PINFOLD_CUDA_PRIMARY_CONTEXT); }
 
 static void *marked[2];
 static pinfold_buffer *marked_handle;
@@ -133,6 +108,7 @@ static void a_callback_is_not_taken_for_a_lost_context(void) {
 }
 
 static void a_limit_waits_for_buffers_in_flight(void) {
+  mark_everything();
   use_primary();
   CUstream stream = make_stream();
   OK(pinfold_set_limit(HOST, 8 * MIB, &error));
@@ -154,6 +130,7 @@ static void *mark_without_a_context(void *data) {
 }
 
 static void the_default_stream_is_the_primary_contexts(void) {
+  mark_everything();
   use_primary();
   char *data = must_alloc(HOST, SIZE, 64);
   gate stall = close_gate(NULL);
@@ -165,6 +142,7 @@ static void the_default_stream_is_the_primary_contexts(void) {
 }
 
 static void marks_outlive_their_stream_and_end_with_their_context(void) {
+  mark_everything();
   for (int round = 0; round < 3; round++) {
     CUcontext context;
     CU(cuInit(0));
@@ -210,6 +188,7 @@ static void wrapped_memory_is_kept_and_foreign_memory_refused(void) {
 }
 
 static void batches_of_varying_size_hold_only_what_is_in_flight(void) {
+  mark_everything();
   use_primary();
   CUstream stream = make_stream();
   void *device = device_alloc(MIB);
@@ -255,9 +234,11 @@ static void many_threads_upload_and_drop(void) {
   EACH_KIND(kind) check_balanced(kind);
 }
 
-MAIN(CASE(a_buffer_is_reused_only_after_both_streams), CASE(a_download_marks_its_target),
-     CASE(a_stuck_stream_stalls_nothing_else), CASE(idle_memory_goes_back_and_blocks_no_launch),
-     CASE(a_shared_context_gives_back_only_when_asked), CASE(a_callback_can_release_beside_a_stuck_stream),
+static void many_threads_that_mark_everything(void) { mark_everything(), many_threads_upload_and_drop(); }
+
+MAIN(CASE(many_threads_that_mark_everything),
+     CASE(a_buffer_is_reused_only_after_both_streams), CASE(a_download_marks_its_target),
+     CASE(a_stuck_stream_stalls_nothing_else), CASE(a_callback_can_release_beside_a_stuck_stream),
      CASE(a_callback_is_not_taken_for_a_lost_context), CASE(a_limit_waits_for_buffers_in_flight),
      CASE(the_default_stream_is_the_primary_contexts), CASE(marks_outlive_their_stream_and_end_with_their_context),
      CASE(wrapped_memory_is_kept_and_foreign_memory_refused), CASE(many_threads_upload_and_drop),

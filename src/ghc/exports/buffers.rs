@@ -7,6 +7,7 @@ use crate::ffi::buffer::pinfold_buffer;
 use crate::ffi::error::{guard, made, pinfold_error, status};
 use crate::ghc::loans;
 use crate::ghc::memory::{self, Block};
+use crate::pool::Purpose;
 
 /// A block for `pinfold_hs_free`. With an `error` it can wait; with none it gives null instead.
 #[unsafe(no_mangle)]
@@ -74,5 +75,9 @@ unsafe extern "C" fn pinfold_hs_check_markable(
     error: *mut pinfold_error,
 ) -> Status {
     // SAFETY: `error` is null or the caller's.
-    unsafe { status(error, || crate::cuda::streams::markable(address).map(drop)) }
+    unsafe {
+        status(error, || {
+            crate::cuda::streams::markable(address, Purpose::InFlight).map(drop)
+        })
+    }
 }

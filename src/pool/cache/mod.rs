@@ -2,6 +2,7 @@
 
 mod bin;
 mod gate;
+mod own_waiting;
 pub mod records;
 mod spare_records;
 mod stacks;

@@ -2,14 +2,15 @@
 
 use super::bin::Bin;
 use super::gate::Gate;
+use super::own_waiting::OwnWaiting;
 use super::spare_records::SpareRecords;
 use crate::kind::Kind;
 use crate::policy;
-use crate::pool::budget;
 use crate::pool::central::{Central, Lane};
 use crate::pool::class::{BinId, Class};
 use crate::pool::hint::in_register;
-use crate::pool::map::{Block, Leaf, Owner};
+use crate::pool::map::{Block, Entry, Leaf, Owner};
+use crate::pool::{budget, epoch};
 use crate::sys::fixed_offset::FixedOffset;
 use std::cell::Cell;
 use std::ops::Deref;
@@ -39,6 +40,8 @@ pub struct Cache {
     bins: [Bin; BinId::COUNT],
     /// Whether this thread has allocated from each bin.
     allocates: [Cell<bool>; BinId::COUNT],
+    /// For each kind. One that delays reuse has these in place of stacks.
+    pub waiting: [OwnWaiting; Kind::ALL.len()],
     pub spare_records: SpareRecords,
 }
 
@@ -135,6 +138,47 @@ impl Cache {
         true
     }
 
+    /// [`Cache::allocate`], from the blocks whose wait is over.
+    #[inline]
+    pub fn allocate_waited(
+        &self,
+        kind: Kind,
+        class: Class,
+        size: usize,
+        owner: Owner,
+    ) -> Option<usize> {
+        let waiting = Some(&self.waiting[kind as usize]).filter(|waiting| waiting.takes(class))?;
+        let block = waiting.pop_ready()?;
+        block.slot().hand_out(block.address, size, owner);
+        self.bin(BinId::new(kind, class)).add_live(size);
+        Some(block.address)
+    }
+
+    /// [`Cache::free`], to the blocks that wait.
+    #[inline]
+    pub fn free_to_wait(&self, entry: Entry, address: usize, owner: Owner) -> bool {
+        // SAFETY: as in `free`.
+        let (slot, id) = (unsafe { entry.slot(address) }, entry.bin());
+        let waiting = &self.waiting[id.kind() as usize];
+        let is_freed =
+            waiting.takes(id.class()) && waiting.make_place() && slot.take_to_wait(address, owner);
+        if is_freed {
+            self.bin(id).add_live(slot.size().wrapping_neg());
+            waiting.push(Block::new(address, slot));
+        }
+        is_freed
+    }
+
+    /// Has the thread keep this class's waiting blocks, and passes on those of any other.
+    pub fn wait_for(&self, id: BinId, central: &Central) {
+        let waiting = &self.waiting[id.kind() as usize];
+        if !waiting.takes(id.class()) {
+            central.waiting.take_over(waiting.blocks());
+            waiting.close();
+            waiting.begin(id.class());
+        }
+    }
+
     /// Changes the size of a live block, which fits its class.
     #[inline]
     pub fn resize(&self, id: BinId, block: Block, size: usize, owner: Owner) {
@@ -167,7 +211,7 @@ impl Cache {
     /// After a full stack: widens it if the budgets allow. Returns whether it did.
     pub fn make_place(&self, id: BinId) -> bool {
         let (bin, class) = (self.bin(id), id.class());
-        if class == Class::UNCACHED || bin.has_place() {
+        if class == Class::UNCACHED || bin.has_place() || epoch::is_delayed(id.kind()) {
             return false;
         }
         let deepest = match self.allocates[id.index()].get() {
@@ -197,6 +241,9 @@ impl Cache {
 
     /// Gives up all blocks of the pool's kind, and the places for them.
     pub fn drain(&self, kind: Kind, central: &mut Central) {
+        central
+            .waiting
+            .take_over(self.waiting[kind as usize].blocks());
         self.empty(kind, |id| self.spill(id, usize::MAX, central));
     }
 
@@ -213,6 +260,7 @@ impl Cache {
 
     /// Drops the places of a kind, and with them any blocks that `spill` leaves.
     pub fn empty(&self, kind: Kind, mut spill: impl FnMut(BinId)) {
+        self.waiting[kind as usize].close();
         let mut places = 0;
         for id in Class::all().map(|class| BinId::new(kind, class)) {
             let bin = self.bin(id);
@@ -233,7 +281,7 @@ impl Cache {
     }
 
     pub fn has_places(&self) -> bool {
-        self.places.get() > 0
+        self.places.get() > 0 || self.waiting.iter().any(OwnWaiting::is_in_use)
     }
 
     pub fn cached_bytes(&self, kind: Kind) -> usize {

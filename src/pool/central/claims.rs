@@ -1,4 +1,4 @@
-//! Delayed reuse: a freed block that has claims comes back when the last of them goes.
+//! A freed block that has claims comes back when the last of them goes.
 //!
 //! A claimed block's tag sends its free here, past the threads' caches. But a free takes no lock,
 //! so it can cache a block at the instant of its first claim. That counts as a free before the
@@ -22,10 +22,10 @@ impl Central {
         let block = self.span_at(address).block_around(address);
         self.count_claim(block, purpose, -1)
             .expect("a claim is counted");
-        let was_in_flight = purpose == Purpose::InFlight;
+        let was_in_flight = matches!(purpose, Purpose::InFlight | Purpose::OnlyInFlight);
         if self.span_of(block).claims_on(block).is_any() {
         } else if block.slot().is_with(Keeper::CLAIMS) {
-            self.retire_claimed(block, was_in_flight);
+            self.retire_claimed(block, was_in_flight, purpose != Purpose::OnlyInFlight);
         } else {
             // If the flag stays, the block's free comes to `free_claimed`.
             block.slot().set_claimed(was_in_flight);
@@ -41,7 +41,7 @@ impl Central {
     pub(super) fn free_claimed(&mut self, block: Block) {
         match self.span_of(block).claims_on(block).is_any() {
             true => self.leave_to_claims(block),
-            false => self.retire_claimed(block, true),
+            false => self.retire_claimed(block, true, true),
         }
     }
 
@@ -61,14 +61,14 @@ impl Central {
     ///
     /// One that was in flight merges at once. Batches of varying size then keep to the same few
     /// pages, warm in the CPU's cache, and a trip to the pool costs little beside a device's work.
-    fn retire_claimed(&mut self, block: Block, was_in_flight: bool) {
+    fn retire_claimed(&mut self, block: Block, was_in_flight: bool, may_wait: bool) {
         let entry = Entry::at(block.address).expect("a claimed block is in the map");
         let class = if was_in_flight {
             Class::UNCACHED
         } else {
             entry.bin().class()
         };
-        self.retire(class, block);
+        self.retire(class, block, may_wait && self.must_wait(block));
         self.is_merging_at_once = was_in_flight;
     }
 
@@ -91,9 +91,7 @@ impl Central {
         }
         let span = self.span_of(block);
         match span.claims_on(block) {
-            claims if claims.is_any() && !claims.keeps_in_use() => {
-                span.requested_size(block).max(1)
-            }
+            claims if claims.ends_by_itself() => span.requested_size(block).max(1),
             _ => 0,
         }
     }

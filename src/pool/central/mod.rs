@@ -3,6 +3,7 @@
 
 mod claim_count;
 mod claims;
+mod delay;
 mod free_lists;
 mod lane;
 mod open_slabs;
@@ -24,6 +25,7 @@ pub use span::{RegionRef, SpanRef, State};
 
 use super::class::{BinId, Class, UNIT};
 use super::map::{self, Block, Entry, Keeper, Label, Owner};
+use super::waiting::Waiting;
 use crate::error::{Error, error};
 use crate::kind::{Kind, for_each_kind};
 use crate::source::{self, Region};
@@ -97,6 +99,7 @@ pub struct Central {
     /// Whether the last block to come back had been in flight; see [`Central::retire_claimed`].
     is_merging_at_once: bool,
     quarantined: Quarantine,
+    pub waiting: Waiting,
     /// The bytes of freed blocks whose claims are all in flight.
     freed_in_flight: usize,
     /// The part of the live bytes that no thread's cache counts. It wraps.
@@ -114,6 +117,7 @@ impl Central {
             shelved_bytes: 0,
             is_merging_at_once: false,
             quarantined: Quarantine::new(),
+            waiting: Waiting::new(),
             freed_in_flight: 0,
             live: 0,
         }
@@ -149,6 +153,7 @@ impl Central {
         size: usize,
         owner: Owner,
     ) -> Result<Option<Allocation>, Error> {
+        self.end_waits();
         if shape.is_least() {
             self.open_slabs.take_over(shape.class, shape.lane, true);
         }
@@ -196,9 +201,14 @@ impl Central {
         };
         // SAFETY: we hold the lock of the entry's pool.
         let block = Block::new(address, unsafe { entry.slot(address) });
-        if block.slot().can_free(address, owner) {
+        let must_wait = self.must_wait(block);
+        let is_freed = match must_wait {
+            true => block.slot().take_to_wait(address, owner),
+            false => block.slot().can_free(address, owner),
+        };
+        if is_freed {
             self.make_place_on_shelf(entry.bin().class());
-            self.retire(entry.bin().class(), block);
+            self.retire(entry.bin().class(), block, must_wait);
         } else if block.slot().owner(address) != Some(owner) {
             return false;
         } else {
@@ -209,16 +219,19 @@ impl Central {
 
     /// Stops counting a block as live, and takes it back. `class` is the one in its entry.
     #[inline]
-    fn retire(&mut self, class: Class, block: Block) {
+    fn retire(&mut self, class: Class, block: Block, must_wait: bool) {
         let size = match class {
             Class::UNCACHED => self.span_of(block).requested_size(block),
             _ => block.slot().size(),
         };
         self.live = self.live.wrapping_sub(size);
-        if checker::is_active() {
-            return self.quarantine(block, size);
+        if must_wait {
+            self.delay(block, size);
+        } else if checker::is_active() {
+            self.quarantine(block, size);
+        } else {
+            self.push(class, block);
         }
-        self.push(class, block);
     }
 
     /// The live block whose requested bytes include `address`. An empty one includes its base.

@@ -19,6 +19,7 @@ impl Central {
             .iter_mut()
             .for_each(|shelf| forget(take(shelf)));
         forget(replace(&mut self.quarantined, Quarantine::new()));
+        self.waiting.forget();
         self.spare_slabs = SpareSlabs::new();
         self.open_slabs.clear();
         (self.shelved_bytes, self.freed_in_flight, self.live) = (0, 0, 0);

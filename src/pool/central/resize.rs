@@ -32,7 +32,10 @@ impl Central {
         // Whoever claims a block relies on its size, and a checker should see stale pointers fail.
         let must_move =
             span.claims_on(block).is_any() || checker::is_active() || span.region().is_lost();
+        // The tail would be used again at once.
+        let cuts_too_soon = shape.len < span.len.get() && self.must_wait(block);
         if must_move
+            || cuts_too_soon
             || span.slab.get().is_some()
             || shape.class.is_in_slabs()
             || span.start_for(shape.len, shape.align) != block.address

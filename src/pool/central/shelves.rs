@@ -89,6 +89,7 @@ impl Central {
 
     /// Lets shelved blocks merge, so that they can serve any size.
     pub fn clear_shelves(&mut self) {
+        self.end_waits();
         for class in Class::all() {
             while let Some(block) = self.shelves[class.index()].pop() {
                 if self.vouch(block, Keeper::shelf(class)) {

@@ -195,10 +195,6 @@ impl Spans {
         Some((record.region.get(), record.held.get()))
     }
 
-    pub fn emptied(&self) -> impl Iterator<Item = RegionRef> + use<> {
-        self.emptied.iter().map(|span| span.region())
-    }
-
     #[inline]
     fn lists(&mut self, state: State) -> &mut FreeLists {
         match state {

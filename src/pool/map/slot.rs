@@ -25,6 +25,8 @@ const LIVE: u32 = 1;
 const CLAIMED: u32 = 2;
 /// Only without `LIVE`, where the bit does not name an owner.
 const SHELVED: u32 = 4;
+/// Freed, and in a chain of blocks that wait for their epoch. The rest of the slot is the link.
+const WAITING: u32 = CLAIMED | SHELVED;
 /// Three, so that one x86 instruction makes a tag.
 const FLAG_BITS: u32 = 3;
 
@@ -115,6 +117,28 @@ impl Slot {
     #[inline(always)]
     pub fn is_with(&self, keeper: Keeper) -> bool {
         self.tag.load(Relaxed) == keeper.0
+    }
+
+    /// [`Slot::can_free`] for a block that is to wait. Only one of two frees at the same instant
+    /// succeeds, since a block in two chains would join them.
+    #[inline]
+    pub fn take_to_wait(&self, address: usize, owner: Owner) -> bool {
+        let live = live_tag(address, owner);
+        (self.tag.compare_exchange(live, WAITING, Relaxed, Relaxed)).is_ok()
+    }
+
+    /// `next` is a block's address, which has 48 bits and is a multiple of 16, or 0.
+    #[inline]
+    pub fn link_to(&self, next: usize) {
+        self.tag.store((next >> 1) as u32 | WAITING, Relaxed);
+        self.size.store((next >> 33) as u32, Relaxed);
+    }
+
+    #[inline]
+    pub fn unlink(&self) -> usize {
+        let next = self.size() << 33 | ((self.tag.load(Relaxed) & !WAITING) as usize) << 1;
+        self.size.store(0, Relaxed);
+        next
     }
 
     /// Only under the pool's lock. It leaves alone a block that a racing free has just cached.

@@ -11,7 +11,7 @@ use crate::pool::map::{self, Block, Owner};
 use crate::source::Region;
 use crate::sys::memory::{self, Extent};
 use crate::sys::thread::Uncancellable;
-use crate::sys::{capacity, checker, clock, wait};
+use crate::sys::{capacity, checker, clock};
 use spin::mutex::SpinMutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,8 +26,10 @@ pub struct Request {
 /// Why a pool could not grow.
 pub struct Refusal {
     pub error: Error,
-    /// Freed bytes that a device has yet to let go of. With any, a later attempt may succeed.
+    /// Freed bytes whose claims will end by themselves. With any, a later attempt may succeed.
     pub awaited_bytes: usize,
+    /// Whether one may succeed after the open epoch has ended, if it may wait for a device.
+    pub needs_idle_device: bool,
 }
 
 impl From<Error> for Refusal {
@@ -35,6 +37,7 @@ impl From<Error> for Refusal {
         Self {
             error,
             awaited_bytes: 0,
+            needs_idle_device: false,
         }
     }
 }
@@ -60,9 +63,8 @@ impl Supply {
     }
 
     /// Tries ever harder: all that is cached is used or given back before the request fails.
-    /// With `waits`, so are the regions that are on their way back.
     #[cold]
-    pub fn allocate(&self, request: Request, waits: bool) -> Result<Allocation, Refusal> {
+    pub fn allocate(&self, request: Request, may_wait: bool) -> Result<Allocation, Refusal> {
         let _uncancellable = Uncancellable::new();
         let (layout, kind) = (request.layout, self.kind);
         let (usual, least) = (
@@ -78,37 +80,42 @@ impl Supply {
         } else if least.len > self.limit() {
             Err(self.limit_reached(layout.size()))?;
         }
-        let mut result = self.carve_or_grow(usual, request);
+        let mut result = self.carve_or_grow(usual, request, may_wait);
         if result.as_ref().is_err_and(Error::is_shortage) {
             threads::drain_all(kind, || {});
-            result = self.carve_or_grow(usual, request);
+            result = self.carve_or_grow(usual, request, may_wait);
         }
         let is_own_limit = match result {
             Err(error) if error.is_shortage() => error.status() == Status::LimitReached,
             result => return Ok(result?),
         };
-        let give_back_all = |supply: &Supply| {
-            supply.give_back_all();
-            waits && supply.await_releases()
-        };
         // The OS's limits count other kinds' cached memory too.
-        for other in super::all().filter(|other| !is_own_limit && other.kind != kind) {
-            give_back_all(other);
+        let concerned = || super::all().filter(|supply| supply.kind == kind || !is_own_limit);
+        for supply in concerned().filter(|supply| supply.may_release(may_wait)) {
+            supply.give_back_all();
         }
-        let waits = give_back_all(self);
         // Counted before the attempt, since a block may come back just too late for it.
-        let awaited_bytes = self.awaited_bytes();
-        (self.allocate_before_others(least, request, waits)).map_err(|error| Refusal {
-            awaited_bytes: if error.is_shortage() {
-                awaited_bytes
-            } else {
-                0
-            },
-            error,
+        let awaited_bytes = self.central().freed_in_flight();
+        let needs_idle_device =
+            concerned().any(|supply| !supply.may_release(false) && supply.has_unused());
+        (self.allocate_before_others(least, request, may_wait)).map_err(|error| {
+            match error.is_shortage() {
+                true => Refusal {
+                    error,
+                    awaited_bytes,
+                    needs_idle_device,
+                },
+                false => error.into(),
+            }
         })
     }
 
-    fn carve_or_grow(&self, shape: Shape, request: Request) -> Result<Allocation, Error> {
+    fn carve_or_grow(
+        &self,
+        shape: Shape,
+        request: Request,
+        may_wait: bool,
+    ) -> Result<Allocation, Error> {
         let carve =
             |central: &mut Central| central.allocate(shape, request.layout.size(), request.owner);
         let _source_calls = self.source_calls.lock();
@@ -154,7 +161,7 @@ impl Supply {
             if !central.take_over_slab(shape) {
                 let usage = self.usage(central.spans.cached.bytes());
                 drop(central);
-                self.shrink_unasked(policy::misfits(usage));
+                self.shrink_if_allowed(may_wait, policy::misfits(usage));
                 central = self.add_memory(shape, request)?;
             }
         }
@@ -166,7 +173,7 @@ impl Supply {
         &self,
         shape: Shape,
         request: Request,
-        mut waits: bool,
+        may_wait: bool,
     ) -> Result<Allocation, Error> {
         let carve =
             |central: &mut Central| central.allocate(shape, request.layout.size(), request.owner);
@@ -179,13 +186,12 @@ impl Supply {
                 central.shorten_quarantine(0);
                 central.clear_shelves();
                 allocation = carve(&mut central);
-                has_spare = self.has_spare(&central);
+                has_spare = self.may_release(may_wait) && self.has_spare(&central);
             });
             if let Some(allocation) = allocation? {
                 return Ok(allocation);
             }
-            self.shrink(usize::MAX);
-            waits = waits && wait::while_progressing(|| self.unreleased_bytes());
+            self.shrink_if_allowed(may_wait, usize::MAX);
             rounds_left -= 1;
             let grown = || carve(&mut *self.add_memory(shape, request)?);
             match std::iter::repeat_with(grown).find_map(Result::transpose) {

@@ -9,6 +9,7 @@ pub use grow::{Refusal, Request};
 
 use super::cache::threads;
 use super::central::{self, Central};
+use super::epoch;
 use crate::kind::{Kind, for_each_kind};
 use crate::policy::{self, Usage};
 use crate::source::{self, Source};
@@ -26,8 +27,6 @@ pub struct Supply {
     limit: AtomicUsize,
     /// The held bytes that go back only by trim or at a limit.
     reserved: AtomicUsize,
-    /// The held bytes of the region that the releasing thread has in hand. Written under the pool's lock.
-    releasing: AtomicUsize,
     /// Whether the next allocation has to say that a fork lost memory.
     has_untold_loss: AtomicBool,
 }
@@ -41,7 +40,6 @@ pub fn of(kind: Kind) -> &'static Supply {
         peak_held: AtomicUsize::new(0),
         limit: AtomicUsize::new(usize::MAX),
         reserved: AtomicUsize::new(0),
-        releasing: AtomicUsize::new(0),
         has_untold_loss: AtomicBool::new(false),
     });
     &ALL[kind as usize]
@@ -103,12 +101,10 @@ impl Supply {
         // SAFETY: by the caller's promise, and a torn pool is rebuilt.
         let is_torn =
             unsafe { self.source_calls.reset_in_child() | central::of(self.kind).reset_in_child() };
-        if is_torn {
+        // A chain of waiting blocks can be torn with no lock held.
+        if is_torn || epoch::is_delayed(self.kind) && self.held() > 0 {
             self.central().rebuild();
             threads::forget_in_child(self.kind);
-        }
-        if is_torn || self.releasing.load(Relaxed) > 0 {
-            self.releasing.store(0, Relaxed);
             let held = self
                 .central()
                 .spans
@@ -133,7 +129,6 @@ impl Supply {
 /// # Safety
 /// This is a forked child's handler, which has reset the threads' caches.
 pub unsafe fn reset_in_child() {
-    shrink::RELEASER.reset_in_child();
     // SAFETY: by the caller's promise.
     all().for_each(|supply| unsafe { supply.reset_in_child() });
 }

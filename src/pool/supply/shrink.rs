@@ -8,16 +8,8 @@ use crate::pool::central::{Central, SpanRef, State};
 use crate::source::{Region, Vacated};
 use crate::sys::memory::Extent;
 use crate::sys::thread::Uncancellable;
-use crate::sys::worker::Worker;
-use crate::sys::{checker, memory, wait};
+use crate::sys::{checker, memory};
 use std::sync::atomic::Ordering::Relaxed;
-
-/// Releases that can wait for a device have a thread to themselves.
-pub static RELEASER: Worker = Worker::new(c"pinfold-release", || {
-    let waiting = super::all().filter(|supply| supply.source().traits().release_waits);
-    waiting.for_each(Supply::release_emptied);
-    None
-});
 
 impl Supply {
     /// Gives back all that no buffer uses, from every thread's cache.
@@ -30,9 +22,20 @@ impl Supply {
         }
     }
 
-    /// Waits for the regions that are on their way back, and returns false if a device holds one up.
-    pub fn await_releases(&self) -> bool {
-        wait::while_progressing(|| self.unreleased_bytes())
+    /// Whether memory may go back in a call that may, or may not, wait for a device.
+    pub(super) fn may_release(&self, may_wait: bool) -> bool {
+        may_wait || !self.source().traits().release_waits
+    }
+
+    pub fn has_unused(&self) -> bool {
+        let mut has_unused = false;
+        if self.held() > 0 {
+            threads::drain_all(self.kind, || {
+                let central = self.central();
+                has_unused = !central.waiting.is_empty() || self.has_spare(&central);
+            });
+        }
+        has_unused
     }
 
     /// Whether so many bytes of free spans may be more than the pool should keep.
@@ -42,22 +45,14 @@ impl Supply {
     }
 
     /// Gives back the excess on a thread that has just freed memory, as the program may need it in
-    /// the next instant. Returns false if that is left to a thread that may wait.
+    /// the next instant.
     #[cold]
-    pub fn shed_excess_now(&self) -> bool {
-        if policy::excess(
-            self.usage(self.central().spans.cached.bytes()),
-            budget::bounds(),
-        ) == 0
-        {
-            return true;
-        }
-        let may_shed = !self.source().traits().release_waits;
-        if may_shed {
+    pub fn shed_excess_now(&self) {
+        let usage = self.usage(self.central().spans.cached.bytes());
+        if self.may_release(false) && policy::excess(usage, budget::bounds()) > 0 {
             let _source_calls = self.source_calls.lock();
             self.shed(false);
         }
-        may_shed
     }
 
     /// [`Supply::shed`], unless the pool is growing or being trimmed. Returns whether it did.
@@ -78,7 +73,8 @@ impl Supply {
             0
         };
         drop(central);
-        self.shrink_unasked(
+        self.shrink_if_allowed(
+            false,
             policy::unreserved(usage, idle).max(policy::excess(usage, budget::bounds())),
         );
         if is_tick {
@@ -87,10 +83,9 @@ impl Supply {
         }
     }
 
-    /// [`Supply::shrink`] on the pool's own judgement, which some sources allow only above the limit.
-    pub(super) fn shrink_unasked(&self, bytes: usize) {
-        let is_allowed = self.source().returns_unasked() || self.held() > self.limit();
-        self.shrink(if is_allowed { bytes } else { 0 });
+    /// [`Supply::shrink`], as far as [`Supply::may_release`] allows.
+    pub(super) fn shrink_if_allowed(&self, may_wait: bool, bytes: usize) {
+        self.shrink(if self.may_release(may_wait) { bytes } else { 0 });
     }
 
     pub(super) fn has_spare(&self, central: &Central) -> bool {
@@ -146,25 +141,14 @@ impl Supply {
             }
             central.spans.put(span, State::Vacant);
         }
-        if self.central().spans.emptied().next().is_some()
-            && (!source.traits().release_waits || RELEASER.wake().is_err())
-        {
-            self.release_emptied();
-        }
+        self.release_emptied();
     }
 
+    /// The caller has `source_calls`.
     pub(super) fn release_emptied(&self) {
-        loop {
-            let mut central = self.central();
-            let Some((region, held)) = central.spans.pop_emptied() else {
-                return;
-            };
-            self.releasing.fetch_add(held, Relaxed);
-            drop(central);
+        while let Some((region, held)) = { self.central().spans.pop_emptied() } {
             self.give_back(region);
-            let _central = self.central();
             self.held.fetch_sub(held, Relaxed);
-            self.releasing.fetch_sub(held, Relaxed);
         }
     }
 
@@ -173,20 +157,5 @@ impl Supply {
         checker::region_removed(region.extent);
         // SAFETY: the region is this source's, and none of it is handed out.
         unsafe { self.source().release(region) };
-    }
-
-    pub(super) fn unreleased_bytes(&self) -> usize {
-        let central = self.central();
-        let waiting: usize = central
-            .spans
-            .emptied()
-            .map(|record| record.held.get())
-            .sum();
-        waiting + self.releasing.load(Relaxed)
-    }
-
-    /// Bytes that the program has freed and a device has yet to let go of.
-    pub(super) fn awaited_bytes(&self) -> usize {
-        self.unreleased_bytes() + self.central().freed_in_flight()
     }
 }

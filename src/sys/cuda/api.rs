@@ -18,7 +18,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-/// A context, stream, event, graph or user object.
+/// A context, module, stream, event, graph or user object.
 pub type Handle = usize;
 /// A host or device address. Linux on 64 bits passes both alike.
 pub type Address = usize;
@@ -48,9 +48,9 @@ impl Code {
     /// Our own: the driver has no such function.
     pub const MISSING: Self = Self(c_uint::MAX);
 
-    /// Faults of device code, after which the context runs nothing more.
+    /// Faults on the device, after which the context runs nothing more.
     pub fn is_fatal(self) -> bool {
-        matches!(self.0, 226 | 700 | 702 | 710 | 714..=719 | 721)
+        matches!(self.0, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
 
     fn name(self) -> &'static str {
@@ -193,9 +193,7 @@ api! {
     cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     cuDevicePrimaryCtxRelease(device: c_int);
-    cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);
-    cuCtxDestroy_v2(context: Handle);
-    cuCtxSetLimit(limit: c_uint, value: usize);
+    cuCtxGetApiVersion(context: Handle, version: *mut c_uint);
     cuCtxGetCurrent(context: *mut Handle);
     cuCtxGetDevice(device: *mut c_int);
     cuCtxPushCurrent_v2(context: Handle);
@@ -210,6 +208,11 @@ api! {
     cuPointerGetAttributes(count: c_uint, which: *const c_uint, values: *const *mut usize, address: Address);
     cuMemcpyAsync(to: Address, from: Address, size: usize, stream: Handle);
     cuMemsetD8Async(to: Address, byte: u8, size: usize, stream: Handle);
+    cuModuleLoadData(module: *mut Handle, image: *const c_char);
+    cuModuleUnload(module: Handle);
+    cuLaunchHostFunc(stream: Handle, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
+    cuStreamCreate(stream: *mut Handle, flags: c_uint);
+    cuStreamDestroy_v2(stream: Handle);
     cuStreamGetCtx(stream: Handle, context: *mut Handle);
     cuStreamIsCapturing(stream: Handle, status: *mut c_uint);
     cuStreamSynchronize(stream: Handle);

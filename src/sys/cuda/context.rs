@@ -1,16 +1,41 @@
-//! Contexts: making them, entering them, and telling when they have died.
+//! Contexts: entering them, and telling when they have died.
 
-use super::api::{Api, Code, Failure, Handle, if_present};
+use super::api::{self, Api, Code, Failure, Handle, if_present};
 use super::attributes::attributes;
-use super::device::Device;
 use cudarc::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
 use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-use cudarc::driver::sys::{CU_MEMHOSTALLOC_PORTABLE, CUlimit::CU_LIMIT_STACK_SIZE};
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE};
 use std::marker::PhantomData;
 
 /// A `CUcontext`. A primary context keeps its handle when it is destroyed and made again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ContextHandle(pub(super) Handle);
+
+impl ContextHandle {
+    pub fn of(context: &cudarc::driver::CudaContext) -> Self {
+        Self(context.cu_ctx() as Handle)
+    }
+}
+
+/// The flags of the host memory that we have the driver allocate.
+pub(super) const FOR_ALL_DEVICES: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+
+/// The thread's context. In a callback, where the driver refuses every call, it has none.
+#[inline]
+pub fn current_context() -> Result<Option<ContextHandle>, Failure> {
+    let mut handle = 0;
+    // SAFETY: `handle` is a valid place for the result.
+    match api::load().map(|api| unsafe { api.cuCtxGetCurrent(&mut handle) }) {
+        Ok(Err(failure)) if failure.code != Code::NOT_PERMITTED => Err(failure),
+        _ => Ok((handle != 0).then_some(ContextHandle(handle))),
+    }
+}
+
+pub(super) fn is_primary_active(api: &Api, device: i32) -> Result<bool, Failure> {
+    let (mut flags, mut active) = (0, 0);
+    // SAFETY: both are valid places for results.
+    unsafe { api.cuDevicePrimaryCtxGetState(device, &mut flags, &mut active) }.map(|()| active != 0)
+}
 
 /// A stretch of calls on one thread that other threads' graph captures do not forbid. When it
 /// ends, the thread's capture mode and current context are as they were.
@@ -36,11 +61,11 @@ impl Scope {
         })
     }
 
-    pub fn current(&self) -> Result<Option<ContextHandle>, Failure> {
-        let mut handle = 0;
-        // SAFETY: `handle` is a valid place for the result.
-        unsafe { self.api.cuCtxGetCurrent(&mut handle) }?;
-        Ok((handle != 0).then_some(ContextHandle(handle)))
+    /// Whether the thread has a context, and that has not been destroyed.
+    pub fn is_current_alive(&self) -> Result<bool, Failure> {
+        // SAFETY: the result has a valid place, and a null context is the current one.
+        let asked = unsafe { self.api.cuCtxGetApiVersion(0, &mut 0) };
+        if_present(asked).map_or_else(judge, |_| Ok(current_context()?.is_some()))
     }
 
     /// The device of the current context. The driver's device handles are its ordinals.
@@ -58,7 +83,7 @@ impl Scope {
 
     /// Makes a context current that is known to be alive.
     pub fn enter(&mut self, context: ContextHandle) -> Result<(), Failure> {
-        if self.current()? != Some(context) {
+        if current_context()? != Some(context) {
             // SAFETY: handles come from the driver, and destroying one while it is in use is the destroyer's fault.
             unsafe { self.api.cuCtxPushCurrent_v2(context.0) }?;
             self.pushed += 1;
@@ -67,13 +92,7 @@ impl Scope {
     }
 
     pub fn is_primary_active(&self, device: i32) -> Result<bool, Failure> {
-        let (mut flags, mut active) = (0, 0);
-        // SAFETY: both are valid places for results.
-        unsafe {
-            self.api
-                .cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)
-        }?;
-        Ok(active != 0)
+        is_primary_active(self.api, device)
     }
 
     /// Makes the device's primary context current. A scope does this once at most.
@@ -86,26 +105,9 @@ impl Scope {
             .map(|()| ContextHandle(handle))
     }
 
-    /// Enters the device's primary context, and keeps it retained for good.
-    pub fn share_primary(&mut self, device: &Device) -> Result<Context, Failure> {
-        let handle = self.enter_primary(device.handle)?;
-        self.follow(handle).inspect(|_| self.retained = None)
-    }
-
-    /// Makes and enters a context that will run no device code.
-    pub fn create_context(&mut self, device: &Device) -> Result<Context, Failure> {
-        let mut handle = 0;
-        // SAFETY: `handle` is a valid place for the result, and nobody else has the new context.
-        unsafe {
-            self.api.cuCtxCreate_v2(&mut handle, 0, device.handle)?;
-            self.pushed += 1;
-            // Stacks for device threads are half of a context's device memory. It works with them too.
-            let _ = self.api.cuCtxSetLimit(CU_LIMIT_STACK_SIZE as u32, 0);
-            self.follow(ContextHandle(handle)).inspect_err(|_| {
-                // Destroying a context also pops it.
-                self.pushed -= usize::from(self.api.cuCtxDestroy_v2(handle).is_ok());
-            })
-        }
+    /// Keeps the primary context that this scope has entered retained for good.
+    pub fn keep_primary(&mut self) {
+        self.retained = None;
     }
 
     /// Enters a live context and starts to watch it.
@@ -115,7 +117,7 @@ impl Scope {
         // SAFETY: both are valid places for results, and the canary is ours alone.
         unsafe {
             let id = if_present(api.cuCtxGetId(handle.0, &mut id))?.then_some(id);
-            api.cuMemHostAlloc(&mut canary, 1, CU_MEMHOSTALLOC_PORTABLE)?;
+            api.cuMemHostAlloc(&mut canary, 1, FOR_ALL_DEVICES)?;
             let canary_id =
                 buffer_id(api, canary).inspect_err(|_| _ = api.cuMemFreeHost(canary))?;
             Ok(Context {
@@ -165,6 +167,21 @@ impl Context {
     pub fn enter(&self) -> Result<Scope, Failure> {
         let mut scope = Scope::open(self.api)?;
         scope.enter(self.handle).map(|()| scope)
+    }
+
+    /// The quickest test: whether this is the thread's context, and unchanged. It may say no wrongly.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        let mut id = 0;
+        self.id.is_some_and(|expected| {
+            // SAFETY: `id` is a valid place for the result, and a null context is the current one.
+            unsafe { self.api.cuCtxGetId(0, &mut id) }.is_ok() && id == expected
+        })
+    }
+
+    /// Host memory that devices can reach, and whose value does not matter.
+    pub(super) fn spare_byte(&self) -> usize {
+        self.canary
     }
 
     /// The quick test, for a handle that the driver has just given us or that nobody else holds.

@@ -1,10 +1,13 @@
 //! What the driver and its devices can do.
 
-use super::api::{Failure, if_present};
+use super::api::{Code, Failure, if_present};
 use super::start::{started, version};
 use crate::error::{Error, error};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 use std::ffi::CStr;
+
+/// From API 12.2, which is later than the oldest bindings that cudarc may be built with.
+const HOST_NUMA_ID: u32 = 134;
 
 /// The CUDA driver.
 #[non_exhaustive]
@@ -34,7 +37,12 @@ pub struct Device {
     pub can_register: bool,
     /// Whether CPU atomics are safe on `CudaHost` memory. On write-combined memory they never are.
     pub atomics_safe: bool,
-    pub(super) handle: i32,
+    /// Whether registered memory is all that `cuMemHostAlloc`'s is. A device that walks the host's page
+    /// tables does not lock it, and some others cannot use it at the host's address.
+    pub(crate) is_registering_enough: bool,
+    pub(crate) can_register_read_only: bool,
+    /// The host's NUMA node that is nearest, if the driver says.
+    pub(crate) numa_node: Option<u32>,
 }
 
 /// Describes the driver and its devices, or says why CUDA cannot be used. It makes no context.
@@ -49,7 +57,7 @@ pub fn describe() -> Result<Driver, Error> {
 }
 
 impl Device {
-    fn count() -> Result<i32, Error> {
+    pub(crate) fn count() -> Result<i32, Error> {
         let mut count = 0;
         // SAFETY: `count` is a valid place for the result.
         unsafe { started()?.cuDeviceGetCount(&mut count) }
@@ -80,11 +88,16 @@ impl Device {
                 ))?;
                 if_present(api.cuDeviceTotalMem_v2(&mut memory_bytes, handle))?;
             }
-            let attribute = |which: CUdevice_attribute| {
+            let numbered = |which: u32| {
                 let mut value = 0;
                 // SAFETY: `value` is a valid place for the result.
-                unsafe { api.cuDeviceGetAttribute(&mut value, which as u32, handle) }
-                    .map(|()| value)
+                unsafe { api.cuDeviceGetAttribute(&mut value, which, handle) }.map(|()| value)
+            };
+            let attribute = |which: CUdevice_attribute| numbered(which as u32);
+            // A driver refuses the attributes that are newer than it is.
+            let if_known = |which: u32| match numbered(which) {
+                Err(failure) if failure.code == Code::INVALID_VALUE => Ok(None),
+                value => value.map(Some),
             };
             let compute_capability = (
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
@@ -93,6 +106,9 @@ impl Device {
             let integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
             // Tegra before Xavier has no I/O coherence, so its page-locked memory is uncached.
             let is_coherent = !integrated || compute_capability >= (7, 2);
+            let can_register = is_coherent
+                && api.can_register()
+                && attribute(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)? != 0;
             Ok(Self {
                 ordinal,
                 name: {
@@ -103,11 +119,16 @@ impl Device {
                 memory_bytes,
                 compute_capability,
                 integrated,
-                can_register: is_coherent
-                    && api.can_register()
-                    && attribute(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)? != 0,
+                can_register,
                 atomics_safe: is_coherent,
-                handle,
+                is_registering_enough: can_register
+                    && attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)? != 0
+                    && attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?
+                        == 0,
+                can_register_read_only: if_known(
+                    CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED as u32,
+                )? == Some(1),
+                numa_node: if_known(HOST_NUMA_ID)?.and_then(|node| node.try_into().ok()),
             })
         };
         ask().map_err(|failure| failure.explain(format_args!("describe CUDA device {ordinal}")))

@@ -2,21 +2,26 @@
 
 use super::api::{self, Code, Failure};
 use super::attributes::attributes;
-use super::context::{ContextHandle, Scope};
+use super::context::{ContextHandle, FOR_ALL_DEVICES, Scope};
 use super::start::is_forked_child;
 use crate::sys::memory::Extent;
 use cudarc::driver::sys::CUmemorytype::CU_MEMORYTYPE_HOST;
 use cudarc::driver::sys::CUpointer_attribute::*;
 use cudarc::driver::sys::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_WRITECOMBINED,
-    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE,
+    CU_MEMHOSTALLOC_WRITECOMBINED, CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE,
+    CU_MEMHOSTREGISTER_READ_ONLY,
 };
 
 impl Scope {
     /// # Safety
     /// The extent stays mapped until it is unregistered or the context dies.
-    pub unsafe fn register(&self, extent: Extent) -> Result<(), Failure> {
-        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+    pub unsafe fn register(&self, extent: Extent, is_read_only: bool) -> Result<(), Failure> {
+        let access = if is_read_only {
+            CU_MEMHOSTREGISTER_READ_ONLY
+        } else {
+            0
+        };
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP | access;
         // SAFETY: by the caller's promise.
         unsafe {
             self.api
@@ -46,11 +51,8 @@ impl Scope {
         let mut base = 0;
         // SAFETY: `base` is a valid place for the result.
         unsafe {
-            self.api.cuMemHostAlloc(
-                &mut base,
-                len,
-                CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | caching,
-            )
+            self.api
+                .cuMemHostAlloc(&mut base, len, FOR_ALL_DEVICES | caching)
         }?;
         Ok(base)
     }

@@ -1,7 +1,7 @@
 //! Streams, the events that tell how far they have come, and graphs being captured.
 
 use super::api::{Code, Failure, Handle, if_present};
-use super::context::{ContextHandle, Scope};
+use super::context::{ContextHandle, Scope, current_context};
 use crate::error::{Error, error};
 use crate::sys::heap;
 use cudarc::driver::sys::CUevent_flags::CU_EVENT_DISABLE_TIMING;
@@ -41,7 +41,7 @@ impl Event {
     pub fn borrowed(event: &cudarc::driver::CudaEvent) -> (Self, ContextHandle) {
         (
             Self(event.cu_event() as Handle),
-            ContextHandle(event.context().cu_ctx() as Handle),
+            ContextHandle::of(event.context()),
         )
     }
 }
@@ -57,7 +57,7 @@ impl Scope {
                     code: Code::MISSING,
                     ..
                 },
-            ) => self.current()?.ok_or(missing),
+            ) => current_context()?.ok_or(missing),
             asked => asked.map(|()| ContextHandle(handle)),
         }
     }
@@ -73,6 +73,12 @@ impl Scope {
     pub fn synchronize(&self, stream: Stream) -> Result<(), Failure> {
         // SAFETY: a `Stream` is valid.
         unsafe { self.api.cuStreamSynchronize(stream.0) }
+    }
+
+    /// For a caller who may free the buffers next, so a wait that fails is tried again.
+    pub fn synchronize_surely(&self, stream: Stream) -> Result<(), Failure> {
+        self.synchronize(stream)
+            .or_else(|_| self.synchronize(stream))
     }
 
     /// # Safety

@@ -1,5 +1,6 @@
 /* Devices, contexts and each thread's stack of them. */
 #include "fake.h"
+#include <fake_cuda.h>
 #include <stdio.h>
 
 enum { MOST_DEVICES = 4, DEEPEST = 64 };
@@ -51,13 +52,25 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
     case 75: *value = IS_TX2 ? 6 : 9; break; /* compute capability */
     case 76: *value = IS_TX2 ? 2 : 0; break;
     case 99: *value = !IS_TX2; break;        /* registers host memory */
+    case 91: *value = !IS_TX2 && setting("FAKE_CUDA_USES_HOST_POINTERS", 1); break;
+    case 100: *value = setting("FAKE_CUDA_USES_HOST_PAGE_TABLES", 0); break;
+    case 113: case 134: /* registers read-only memory; the nearest NUMA node */
+        if (IS_TX2) return CUDA_ERROR_INVALID_VALUE;
+        *value = attribute == 113 ? 1 : setting("FAKE_CUDA_NUMA_NODE", -1);
+        break;
     default: *value = 0;
     }
     return check_device(device);
 }
 
+static _Atomic unsigned long long last_id;
+static _Atomic long blocking_calls;
+
+long fake_cuda_contexts_made(void) { return last_id; }
+
+long fake_cuda_blocking_calls(void) { return blocking_calls; }
+
 static void open_context(CUcontext context, CUdevice device) {
-    static unsigned long long last_id;
     context->id = ++last_id, context->device = device, context->alive = true;
     context->legacy = new_stream(context, true);
 }
@@ -77,6 +90,13 @@ CUresult current_context(CUcontext *context) {
 
 void await_frees(CUcontext context) {
     while (context->waiting_frees) pause_unlocked();
+}
+
+void drain_blocking_launches(CUcontext context) {
+    blocking_calls++;
+    context->waiting_frees++;
+    while (!context_is_idle(context)) pause_unlocked();
+    context->waiting_frees--;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
@@ -167,11 +187,10 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetLimit(int limit, size_t value) {
+CUresult cuCtxGetApiVersion(CUcontext context, unsigned *version) {
     ENTER();
-    (void)limit, (void)value;
-    CUcontext context;
-    return current_context(&context);
+    *version = 3020;
+    return context ? CUDA_ERROR_NOT_SUPPORTED : current_context(&context);
 }
 
 #ifndef TX2

@@ -2,8 +2,8 @@
  * integrated device, no registration, and device addresses that differ from the host's.
  *
  * It is as awkward as the real one may be: queued work runs only when someone asks about it, the
- * CPU cannot touch device memory, and freeing host memory waits for the context's streams while it
- * keeps other threads from queueing more. One lock guards everything. */
+ * CPU cannot touch device memory, and freeing host memory or loading a module waits for the context's
+ * streams while it keeps other threads from queueing more. One lock guards everything. */
 #ifndef FAKE_H
 #define FAKE_H
 
@@ -45,15 +45,17 @@ INTERNAL int setting(const char *name, int otherwise);
 /* contexts.c */
 INTERNAL CUresult current_context(CUcontext *context);
 INTERNAL void await_frees(CUcontext context);
+INTERNAL void drain_blocking_launches(CUcontext context);
 
 /* memory.c */
 INTERNAL void drop_memory_of(CUcontext context);
-INTERNAL CUresult check_range(CUdeviceptr address, size_t size, bool *pageable);
+INTERNAL CUresult check_range(CUdeviceptr address, size_t size, bool writes, bool *pageable);
 INTERNAL void *reach(CUdeviceptr address, size_t size, bool pageable);
 
 /* streams.c */
 INTERNAL CUstream new_stream(CUcontext context, bool blocking);
 INTERNAL bool context_is_idle(CUcontext context);
+INTERNAL void await_present_work(CUcontext context);
 INTERNAL CUresult check_capture_mode(void);
 
 #endif

@@ -2,9 +2,11 @@
 #define _GNU_SOURCE
 #include "fake.h"
 #include <fake_cuda.h>
+#include <linux/futex.h>
 #include <search.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* HOST_ALIAS is the device's address for host memory, where that is not the host's. */
@@ -45,6 +47,12 @@ static bool is_mapped(uintptr_t base, size_t size) {
     return !msync((void *)(base - lead), size + lead, MS_ASYNC);
 }
 
+/* Adding 0 changes nothing, and the kernel reports where it cannot. */
+static bool is_writable(uintptr_t address) {
+    void *word = (void *)(address & ~3ul);
+    return syscall(SYS_futex, word, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word, FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
+}
+
 static bool is_host(const range *r) { return r->sort == HOST_ALLOCATED || r->sort == REGISTERED; }
 
 static range *add(void *base, size_t size, enum sort sort, char *bytes, CUcontext context) {
@@ -79,9 +87,10 @@ void drop_memory_of(CUcontext context) {
     }
 }
 
-CUresult check_range(CUdeviceptr address, size_t size, bool *pageable) {
+CUresult check_range(CUdeviceptr address, size_t size, bool writes, bool *pageable) {
     range *r = find(address, 1);
     *pageable = !r;
+    if (r && writes && r->flags & CU_MEMHOSTREGISTER_READ_ONLY) return CUDA_ERROR_INVALID_VALUE;
     return r && size > r->base + r->size - address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
@@ -108,10 +117,7 @@ static CUresult release(uintptr_t base, enum sort sort) {
         return sort == REGISTERED ? CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED : CUDA_ERROR_INVALID_VALUE;
     }
     if (sort == REGISTERED && !is_mapped(base, r->size)) stale_registrations++;
-    context = r->context;
-    context->waiting_frees++;
-    while (!context_is_idle(context)) pause_unlocked();
-    context->waiting_frees--;
+    drain_blocking_launches(r->context);
     if (find(base, 1) == r) drop(r);
     return CUDA_SUCCESS;
 }
@@ -153,7 +159,8 @@ CUresult cuMemHostRegister(void *data, size_t size, unsigned flags) {
     if (!size || !is_mapped((uintptr_t)data, size)) return CUDA_ERROR_INVALID_VALUE;
     range *other = find((uintptr_t)data, size);
     if (other) return other->sort == REGISTERED ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED : CUDA_ERROR_INVALID_VALUE;
-    add(data, size, REGISTERED, data, context);
+    if (!(flags & CU_MEMHOSTREGISTER_READ_ONLY) && !is_writable((uintptr_t)data)) return CUDA_ERROR_INVALID_VALUE;
+    add(data, size, REGISTERED, data, context)->flags = flags;
     return CUDA_SUCCESS;
 }
 

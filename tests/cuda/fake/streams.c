@@ -115,6 +115,20 @@ bool context_is_idle(CUcontext context) {
     return idle;
 }
 
+void await_present_work(CUcontext context) {
+    size_t count = 0, i = 0;
+    for (CUstream s = streams; s; s = s->next) count++;
+    struct { CUstream stream; unsigned long long position; } *ends = malloc(count * sizeof *ends);
+    for (CUstream s = streams; s; s = s->next) ends[i].stream = s, ends[i++].position = s->queued;
+    for (i = 0; i < count; i++)
+        /* A stream may be waiting for a write that another has yet to make. */
+        while (ends[i].stream->context == context && !advance(ends[i].stream, ends[i].position)) {
+            context_is_idle(context);
+            pause_unlocked();
+        }
+    free(ends);
+}
+
 CUresult cuCtxSynchronize(void) {
     ENTER();
     CUcontext context;
@@ -160,11 +174,13 @@ CUresult cuStreamSynchronize(CUstream stream) {
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
     work item = {.sort = COPY, .to = to, .from = from, .size = size};
     if (!size) return CUDA_SUCCESS;
-    TRY(check_range(to, size, &item.to_pageable));
-    TRY(check_range(from, size, &item.from_pageable));
+    TRY(check_range(to, size, true, &item.to_pageable));
+    TRY(check_range(from, size, false, &item.from_pageable));
     TRY(resolve(&stream));
     TRY(submit(stream, item));
-    if ((item.to_pageable || item.from_pageable) && !stream->capture) await(stream, stream->queued);
+    /* CUDA says only that such a copy might be synchronous. */
+    bool waits = (item.to_pageable || item.from_pageable) && !setting("FAKE_CUDA_USES_HOST_PAGE_TABLES", 0);
+    if (waits && !stream->capture) await(stream, stream->queued);
     return CUDA_SUCCESS;
 }
 
@@ -183,10 +199,18 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream str
     return copy((CUdeviceptr)to, from, size, stream);
 }
 
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
+    return cuMemcpyHtoDAsync(to, from, size, NULL) ?: cuStreamSynchronize(NULL);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+    return cuMemcpyDtoHAsync(to, from, size, NULL) ?: cuStreamSynchronize(NULL);
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size, CUstream stream) {
     ENTER();
     bool pageable;
-    TRY(check_range(to, size, &pageable));
+    TRY(check_range(to, size, true, &pageable));
     return pageable ? CUDA_ERROR_INVALID_VALUE : submit(stream, (work){.sort = FILL, .to = to, .size = size, .value = byte});
 }
 

@@ -1,9 +1,13 @@
 /* Controls of the fake driver. They are weak, so that a test finds them null on the real one.
  *
  * The environment sets up the machine:
- *   FAKE_CUDA_INIT_ERROR  what cuInit returns
- *   FAKE_CUDA_VERSION     the driver API's version, as 1000 * major + 10 * minor
- *   FAKE_CUDA_DEVICES     how many devices there are, up to 4
+ *   FAKE_CUDA_INIT_ERROR             what cuInit returns
+ *   FAKE_CUDA_VERSION                the driver API's version, as 1000 * major + 10 * minor
+ *   FAKE_CUDA_DEVICES                how many devices there are, up to 4
+ *   FAKE_CUDA_NUMA_NODE              the host's node that is nearest to them
+ *   FAKE_CUDA_UNLOADING_WAITS        0 if cuModuleUnload waits for nothing
+ *   FAKE_CUDA_USES_HOST_POINTERS     0 if kernels cannot use registered memory at the host's address
+ *   FAKE_CUDA_USES_HOST_PAGE_TABLES  1 for a device that does, whose pageable copies are asynchronous
  *
  * Where the real driver's behaviour is undefined, the fake one prints the fault and aborts. */
 #ifndef FAKE_CUDA_H
@@ -20,6 +24,9 @@ FAKE_CONTROL long fake_cuda_fail(const char *name, long nth, CUresult code);
 FAKE_CONTROL const char *fake_cuda_failed_call(void);
 /* How many driver calls this thread has made. */
 FAKE_CONTROL long fake_cuda_thread_calls(void);
+/* How many contexts have been made, and how many calls have blocked other threads' launches. */
+FAKE_CONTROL long fake_cuda_contexts_made(void);
+FAKE_CONTROL long fake_cuda_blocking_calls(void);
 /* Host bytes that are registered with the driver or allocated by it. */
 FAKE_CONTROL size_t fake_cuda_locked_bytes(void);
 /* How many ranges were unmapped before they were unregistered. */
