@@ -1,4 +1,5 @@
 // pinfold for C++11 and later: an owning buffer, a standard allocator and shared_ptr factories.
+// From C++17, a polymorphic memory resource too.
 // MIT OR Apache-2.0.
 
 #ifndef PINFOLD_HPP
@@ -13,6 +14,10 @@
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
+
+#if __cplusplus >= 201703L
+#include <memory_resource>
+#endif
 
 namespace pinfold {
 
@@ -136,6 +141,34 @@ struct allocator {
   template <class U> bool operator==(const allocator<U, Kind, Align> &) const noexcept { return true; }
   template <class U> bool operator!=(const allocator<U, Kind, Align> &) const noexcept { return false; }
 };
+
+#if __cplusplus >= 201703L
+namespace detail {
+
+class resource final : public std::pmr::memory_resource {
+public:
+  explicit resource(pinfold_kind kind) noexcept : kind_(kind) {}
+
+private:
+  void *do_allocate(std::size_t size, std::size_t align) override {
+    return detail::allocate<char>(kind_, size, align < default_alignment ? default_alignment : align);
+  }
+  void do_deallocate(void *data, std::size_t, std::size_t) override { pinfold_free(data); }
+  bool do_is_equal(const std::pmr::memory_resource &other) const noexcept override { return this == &other; }
+
+  pinfold_kind kind_;
+};
+
+} // namespace detail
+
+/// For the `std::pmr` containers: `std::pmr::vector<float> batch(pinfold::resource<PINFOLD_CUDA_HOST>())`.
+/// It is never destroyed, so that static containers can use it.
+template <pinfold_kind Kind = PINFOLD_ALIGNED> std::pmr::memory_resource *resource() noexcept {
+  alignas(detail::resource) static unsigned char room[sizeof(detail::resource)];
+  static auto *const only = ::new (room) detail::resource(Kind);
+  return only;
+}
+#endif
 
 /// A `T` in memory of `kind`. The control block stays in ordinary memory.
 template <class T, class... Args> std::shared_ptr<T> make_shared(pinfold_kind kind, Args &&...args) {

@@ -36,7 +36,7 @@ bench() {
   else
     echo "skipped PyTorch's allocator: it needs PyTorch, and the CUDA toolkit's headers under CUDA_HOME"
   fi
-  benches/host_memory && benches/Pipeline && benches/cudarc && python3 held.py
+  benches/drop_in && benches/transfers && benches/host_memory && benches/Pipeline && benches/cudarc && python3 held.py
 }
 
 status=0

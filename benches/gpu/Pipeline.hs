@@ -27,7 +27,7 @@ ours stream device =
   ]
   where
     contender label run = Contender label run (heldBytes <$> getStats CudaHost) (trim CudaHost)
-    send size host = fillBytes host 1 size >> copyAsync stream device host size
+    send size host = fillBytes host 1 size >> Driver.upload stream device size host
 
 driver :: Stream -> Ptr Word8 -> Contender
 driver stream device = Contender "cuMemHostAlloc" run (pure 0) (pure ())
@@ -94,11 +94,11 @@ main = do
           printf "%18s %20s %12.2f %9.2f %9.1f\n" (load :: String) (name contender) (median colds) (median warms) (median helds)
         contenders = ours stream device ++ peers
     -- They take turns, so that the machine's drift falls on all alike.
-    passes <- forM [1 .. 9] $ \seed -> mapM (pass seed) contenders
+    passes <- forM [1 .. 5] $ \seed -> mapM (pass seed) contenders
     zipWithM_ report contenders (map unzip3 (transpose passes))
     pass 1 (driver stream device) >>= report (driver stream device) . unzip3 . pure
   printf "\nallocate and drop from Haskell, ns\n%10s %10s %9s\n" "bytes" "collected" "scoped"
-  forM_ [256, 5000, 307200, 3 * mib] $ \size -> do
+  forM_ [256, 5000, 307200, mib] $ \size -> do
     let timed action = do
           [_, start, end] <- replicateM 3 (getMonotonicTime <* replicateM_ 20000 action)
           pure ((end - start) * 1e9 / 20000)

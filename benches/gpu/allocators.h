@@ -1,12 +1,6 @@
 /* pinfold and its peers behind one interface. */
-#include <cuda.h>
+#include "timing.h"
 #include <dlfcn.h>
-#include <pinfold.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#define MUST(condition) ((condition) ? (void)0 : (printf("%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), exit(1)))
-#define CU(call) MUST((call) == CUDA_SUCCESS)
 
 /* `block` is what `release` wants. `upload` queues a copy after which the block may be released. */
 typedef struct {
@@ -21,9 +15,10 @@ typedef struct {
 static void *ours_allocate(size_t size, void **block) { return *block = pinfold_alloc(PINFOLD_CUDA_HOST, size, 256, NULL); }
 static void ours_trim(void) { pinfold_trim(PINFOLD_CUDA_HOST, NULL); }
 
-static void ours_upload(CUdeviceptr to, void *data, void *block, size_t size, CUstream stream) {
+/* With pinfold's defaults, and with the driver's own memory, the free sees to the copy. */
+static void plain_upload(CUdeviceptr to, void *data, void *block, size_t size, CUstream stream) {
   (void)block;
-  MUST(pinfold_copy_async((void *)to, data, size, stream, NULL) == PINFOLD_OK);
+  CU(cuMemcpyHtoDAsync(to, data, size, stream));
 }
 
 static size_t ours_held(void) {
@@ -32,19 +27,13 @@ static size_t ours_held(void) {
   return stats.held_bytes;
 }
 
-static const allocator ours = {"pinfold", ours_allocate, pinfold_free, ours_upload, ours_held, ours_trim};
+static const allocator ours = {"pinfold", ours_allocate, pinfold_free, plain_upload, ours_held, ours_trim};
 
 static void *driver_allocate(size_t size, void **block) { return cuMemHostAlloc(block, size, 0) ? NULL : *block; }
 static void driver_release(void *block) { CU(cuMemFreeHost(block)); }
 static void nothing(void) {}
 
-/* Freeing waits for the copy. */
-static void driver_upload(CUdeviceptr to, void *data, void *block, size_t size, CUstream stream) {
-  (void)block;
-  CU(cuMemcpyHtoDAsync(to, data, size, stream));
-}
-
-static const allocator driver = {"cuMemHostAlloc", driver_allocate, driver_release, driver_upload, NULL, nothing};
+static const allocator driver = {"cuMemHostAlloc", driver_allocate, driver_release, plain_upload, NULL, nothing};
 
 /* The driver's pool of host memory, from API 12.2. */
 typedef struct { int type, handle_types, location_type, location; char rest[72]; } pool_properties;

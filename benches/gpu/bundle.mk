@@ -1,5 +1,5 @@
 # The tests and benchmarks that need a real GPU. docs/cuda.md describes them.
-GPU_BENCHES := $(addprefix $(BUILD)/benches/gpu/,host_memory Pipeline cudarc)
+GPU_BENCHES := $(addprefix $(BUILD)/benches/gpu/,drop_in host_memory transfers Pipeline cudarc)
 GPU_BUNDLE := $(BUILD)/gpu
 
 $(GPU_BENCHES): | $(FAKE_DRIVERS)

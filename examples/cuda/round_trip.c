@@ -26,7 +26,7 @@ int main(void) {
             !cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) && !cuMemAlloc(&device, size),
         "cannot set up the GPU");
 
-  /* The copy marks its source, so the free need not wait for it. */
+  /* The free does not wait, and the memory is not reused before the copy is done. */
   check(!pinfold_copy_async((void *)device, input, size, stream, &error), error.message);
   pinfold_free(input);
 

@@ -23,7 +23,7 @@ module Pinfold
   ) where
 
 import Control.Exception (throwIO)
-import Control.Monad (void, when)
+import Control.Monad (void, when, (>=>))
 import Data.Int (Int64)
 import Foreign.C.Types (CBool (..), CInt (..))
 import Foreign.Marshal.Alloc (allocaBytesAligned)
@@ -76,7 +76,8 @@ setLimit kind bytes = do
   when (held > bytes) (trim kind)
 
 -- | Collects, then gives all of the kind that is unreachable or cached back to the OS, and ends any
--- 'reserve'. It throws 'TimedOut' if a deleter or a device makes no progress for two seconds.
+-- 'reserve'. Giving back CUDA memory waits for the work on the devices. It throws 'TimedOut' if that
+-- reaches its timeout, or a deleter makes no progress for two seconds.
 trim :: Kind -> IO ()
 trim kind = trimCore >> reclaimAll >> trimCore
   where
@@ -95,12 +96,10 @@ reserve :: Kind -> Int -> IO ()
 reserve kind bytes = void (callCore (c_reserve (toCKind kind) (fromIntegral bytes)))
 
 -- | Has the kind's unused memory go back to the OS within so many milliseconds, or with 'Nothing'
--- stay cached. The default is 3000 for 'Aligned' and 'Locked', and 15000 for the others.
+-- stay cached. The default is 3000 for 'Aligned' and 'Locked', and 15000 for 'Contiguous'. CUDA memory
+-- never goes back for being idle.
 setIdleReturn :: Kind -> Maybe Int -> IO ()
-setIdleReturn kind milliseconds = do
-  when (any (< 0) milliseconds) . throwIO $
-    PinfoldError InvalidArgument "the idle time is negative; Nothing turns idle return off"
-  void (callCore (c_setIdleReturn (toCKind kind) (maybe (-1) fromIntegral milliseconds)))
+setIdleReturn kind = timeOrNever "idle time" >=> void . callCore . c_setIdleReturn (toCKind kind)
 
 -- | Allows or forbids transparent huge pages for the memory that any kind but 'Contiguous' gets
 -- from now on. They are allowed by default.

@@ -18,7 +18,6 @@ fn is_now(context: &Context, handle: ContextHandle) -> bool {
 }
 
 /// The present life of a context that the driver has just named, if it has been seen.
-#[inline]
 pub fn find(handle: ContextHandle) -> Option<Context> {
     let mut likely = [home::current().map(|home| home.context), LAST_SEEN.get()]
         .into_iter()
@@ -38,8 +37,14 @@ pub fn see(scope: &mut Scope, handle: ContextHandle) -> Result<Context, Error> {
     if let Some(context) = find(handle) {
         return Ok(context);
     }
-    let explain = |failure: Failure| failure.explain(format_args!("use the CUDA context"));
-    let context = scope.follow(handle).map_err(explain)?;
+    add(scope.follow(handle).map_err(explain)?)
+}
+
+fn explain(failure: Failure) -> Error {
+    failure.explain(format_args!("use the CUDA context"))
+}
+
+fn add(context: Context) -> Result<Context, Error> {
     let mut seen = SEEN.lock();
     seen.retain(|other| other.is_alive() != Ok(false));
     seen.try_reserve(1)?;
@@ -47,26 +52,18 @@ pub fn see(scope: &mut Scope, handle: ContextHandle) -> Result<Context, Error> {
     Ok(context)
 }
 
-/// Whether the thread's context, if it has one, has been seen.
-#[inline]
-pub fn is_current_seen() -> bool {
-    cuda::current_context().is_ok_and(|current| current.is_none_or(|handle| find(handle).is_some()))
-}
-
 pub fn see_current() -> Result<(), Error> {
     let api = cuda::started()?;
-    let explain = |failure: Failure| failure.explain(format_args!("use the current CUDA context"));
-    match cuda::current_context().map_err(explain)? {
-        Some(handle) if find(handle).is_none() => {
-            let mut scope = Scope::open(api).map_err(explain)?;
-            // A context that has been destroyed can still be current.
-            match scope.is_current_alive().map_err(explain)? {
-                true => see(&mut scope, handle).map(drop),
-                false => Ok(()),
-            }
-        }
-        _ => Ok(()),
+    if cuda::current_context()
+        .map_err(explain)?
+        .is_none_or(|handle| find(handle).is_some())
+    {
+        return Ok(());
     }
+    let followed = Scope::open(api).and_then(|mut scope| scope.follow_current());
+    followed
+        .map_err(explain)?
+        .map_or(Ok(()), |context| add(context).map(drop))
 }
 
 /// Each context that has been seen, once. Some may have died since.

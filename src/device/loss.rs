@@ -3,22 +3,33 @@
 use super::contexts;
 use crate::error::Error;
 use crate::kind::Kind;
-use crate::pool::Pool;
+use crate::pool::{Pool, epoch};
 use crate::source::cuda_home::{self as home, Home};
-use crate::sys::cuda::is_forked_child;
+use crate::sys::cuda::{current_context, is_forked_child};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// Whether [`ready`] would have nothing to do.
 #[inline(always)]
 pub fn is_ready() -> bool {
-    #[inline(never)]
-    fn is_ready_elsewhere() -> bool {
-        home::intact().is_some() && contexts::is_current_seen()
+    let Some(home) = home::current().filter(|_| !is_forked_child()) else {
+        return false;
+    };
+    // With no fences, no other context matters.
+    let current = match home.is_primary && !epoch::is_delayed(Kind::CudaHost) {
+        true => Ok(None),
+        false => current_context(),
+    };
+    match current {
+        Ok(Some(handle)) if handle == home.context.handle => {
+            home.context.is_unchanged() == Ok(true)
+        }
+        Ok(other) => {
+            home.is_alive() == Ok(true)
+                && other.is_none_or(|handle| contexts::find(handle).is_some())
+        }
+        Err(_) => false,
     }
-    home::current().is_some_and(|home| {
-        !is_forked_child() && (home.context.is_current() || is_ready_elsewhere())
-    })
 }
 
 /// The home, with all our mappings registered in it. It is found now if it must be. The thread's own

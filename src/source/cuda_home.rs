@@ -30,7 +30,7 @@ pub struct Home {
     pub context: Context,
     pub device: Device,
     /// Any other context's handle is freed when it is destroyed.
-    is_primary: bool,
+    pub is_primary: bool,
     /// Counts from 1, and rises each time the context has to be made again.
     pub life: usize,
 }
@@ -149,20 +149,23 @@ impl Ledger {
         let current_device = scope.current_device().map_err(explain)?;
         let ordinal = self.device.or(current_device).unwrap_or(0);
         let device = Device::numbered(ordinal)?;
+        let may_use_current =
+            self.choice == ContextChoice::Current && current_device == Some(ordinal);
         let mut enter = || -> Result<_, Failure> {
-            let may_use_current = self.choice == ContextChoice::Current
-                && current_device == Some(ordinal)
-                && scope.is_current_alive()?;
-            let current = cuda::current_context()?.filter(|_| may_use_current);
-            // Asking for a primary context that is not active would make it.
-            let (handle, is_primary) = match current {
-                Some(current) if !scope.is_primary_active(ordinal)? => (current, false),
-                _ => {
-                    let primary = scope.enter_primary(ordinal)?;
-                    current.map_or((primary, true), |current| (current, current == primary))
-                }
+            let current = if may_use_current {
+                scope.follow_current()?
+            } else {
+                None
             };
-            Ok((scope.follow(handle)?, is_primary))
+            Ok(match current {
+                // Asking for a primary context that is not active would make it.
+                Some(current) if !scope.is_primary_active(ordinal)? => (current, false),
+                Some(current) => (current, scope.enter_primary(ordinal)? == current.handle),
+                None => {
+                    let primary = scope.enter_primary(ordinal)?;
+                    (scope.follow(primary)?, true)
+                }
+            })
         };
         let (context, is_primary) = enter().map_err(explain)?;
         if is_primary {

@@ -99,6 +99,18 @@ void a_throwing_constructor_leaks_nothing() {
   CHECK(Counted::alive == 0);
 }
 
+void polymorphic_containers_keep_their_kind() {
+  std::pmr::memory_resource *locked = pinfold::resource<PINFOLD_LOCKED>();
+  std::pmr::vector<std::pmr::vector<float>> rows(locked);
+  rows.emplace_back(1000, 1.0f);
+  CHECK(live(PINFOLD_LOCKED) == sizeof rows[0] + 4000 && (uintptr_t)rows[0].data() % 64 == 0);
+  CHECK(*locked == *pinfold::resource<PINFOLD_LOCKED>() && *locked != *pinfold::resource());
+  void *page = pinfold::resource()->allocate(1, 8192);
+  CHECK(live() == 1 && (uintptr_t)page % 8192 == 0);
+  pinfold::resource()->deallocate(page, 1, 8192);
+  thrown_by<pinfold::error>([&] { return locked->allocate(SIZE_MAX / 2); });
+}
+
 void errors_name_the_cause() {
   auto error = thrown_by<pinfold::error>([] { pinfold::buffer(PINFOLD_ALIGNED, 1, 48); });
   CHECK(error.status() == PINFOLD_INVALID_ALIGNMENT && strstr(error.what(), "48"));
@@ -113,7 +125,7 @@ void errors_name_the_cause() {
 
 int main() {
   for (auto test : {buffers_share_and_release, containers_keep_kind_and_alignment, control_blocks_stay_outside,
-                    a_throwing_constructor_leaks_nothing, errors_name_the_cause}) {
+                    a_throwing_constructor_leaks_nothing, polymorphic_containers_keep_their_kind, errors_name_the_cause}) {
     test();
     CHECK(live() == 0 && live(PINFOLD_LOCKED) == 0);
   }

@@ -1,17 +1,24 @@
+{-# LANGUAGE DataKinds #-}
+
 -- | Pinfold.Cuda, on the fake driver or a real one.
 module Main (main) where
 
 import Control.Concurrent
 import Control.Exception
 import Control.Monad
+import qualified Data.ByteString as B
 import Data.IORef
+import qualified Data.Vector.Generic as G
+import qualified Data.Vector.Storable as S
 import qualified Driver
 import Foreign hiding (void)
 import qualified Foreign.Concurrent as Concurrent
 import Pinfold
 import Pinfold.Cuda
 import Pinfold.ForeignPtr
+import Pinfold.Vector (Vector)
 import System.Exit (die)
+import System.Mem (performMajorGC)
 
 size = 65536
 
@@ -36,13 +43,14 @@ deadDuringACopy kind stream queue = do
   device <- Driver.deviceAlloc size
   gate <- Driver.closeGate stream
   () <- filled kind 1 >>= queue stream device
-  replicateM_ 3 $ trim kind >> replicateM_ 100 (filled kind 2)
+  replicateM_ 3 $ performMajorGC >> getStats kind >> replicateM_ 100 (filled kind 2)
   Driver.openGate gate
   Driver.synchronize stream
   holds device 1 >>= check "the device got what was written"
   balanced kind
 
-lent, lentAndInterrupted, lentByAnotherThread, copied :: Stream -> Ptr Word8 -> ForeignPtr Word8 -> IO ()
+unmarked, lent, lentAndInterrupted, lentByAnotherThread, copied :: Stream -> Ptr Word8 -> ForeignPtr Word8 -> IO ()
+unmarked stream device buffer = withForeignPtr buffer (Driver.upload stream device size)
 lent stream device buffer = withForeignPtrOnStream stream buffer (Driver.upload stream device size)
 copied stream device buffer = withForeignPtr buffer $ \host -> copyAsync stream device host size
 lentAndInterrupted stream device buffer =
@@ -66,8 +74,8 @@ questions stream = do
   lookupAddress (device `plusPtr` 9) >>= check "lookup" . (== Just (Info (castPtr device) 256 CudaDevice))
   refused "a fill past the end" OutOfRange (fill device 0 257)
   refused "a negative size" InvalidSize (fill device 0 (-1))
-  refused "an absent device" InvalidArgument (chooseDevice (2 ^ (32 :: Int)) OwnContext)
-  refused "a late choice" InvalidArgument (chooseDevice 0 PrimaryContext)
+  refused "an absent device" InvalidArgument (chooseDevice (2 ^ (32 :: Int)) CurrentContext)
+  refused "a negative timeout" InvalidArgument (setTimeout (Just (-1)))
   allocaKindAlignedBytes CudaWriteCombined 256 1 $ \host -> do
     atomicsSafe host >>= check "atomics on write-combined memory" . not
     fill device 5 256
@@ -110,17 +118,42 @@ inPlace stream = do
       trim CudaHost
       refused "the collector unlocks it" NotFound (deviceAddress host)
 
+transfers stream = forM_ [0, 1, 1000, 3000001] $ \count -> do
+  device <- Driver.deviceAlloc (8 * count + 8)
+  let numbers = S.enumFromN 1 count :: S.Vector Int64
+      bytes = B.pack (take count (cycle [0 .. 250]))
+  uploadVector stream device numbers
+  ours <- downloadVector stream device count :: IO (Vector 'Aligned 64 Int64)
+  check "a vector comes back" (G.convert ours == numbers)
+  mutable <- S.thaw (S.map negate numbers)
+  uploadVector stream device (G.reverse ours) >> downloadInto stream mutable device
+  S.freeze mutable >>= check "a mutable vector is filled" . (== S.reverse numbers)
+  uploadBytes stream device bytes
+  downloadBytes stream device count >>= check "a byte string comes back" . (== bytes)
+  refused "a download past the end" OutOfRange (downloadVector stream device (count + 2) :: IO (S.Vector Int64))
+  refused "a negative count" InvalidSize (downloadBytes stream device (-1))
+
+heldAtTheCap stream = do
+  setTimeout (Just 200)
+  gate <- Driver.closeGate stream
+  refused "a producer beside a stuck stream" TimedOut $
+    replicateM_ 500 (mallocKindAlignedForeignPtrBytes CudaHost 8000000 64 :: IO (ForeignPtr ()))
+  Driver.openGate gate >> setTimeout Nothing >> balanced CudaHost
+
 main = do
-  chooseDevice 0 OwnContext
+  chooseDevice 0 CurrentContext
   Driver.start
   stream <- Driver.newStream
-  sequence_
-    [ deadDuringACopy kind on queue
-    | kind <- [CudaHost, CudaWriteCombined]
-    , on <- [stream, defaultStream]
-    , queue <- [lent, copied, lentAndInterrupted, lentByAnotherThread]
-    ]
-  pipelineUnderALimit stream
-  questions stream
-  anyPointer stream
-  inPlace stream
+  let deadDuringCopies queues =
+        sequence_ [deadDuringACopy kind on queue | kind <- [CudaHost, CudaWriteCombined], on <- [stream, defaultStream], queue <- queues]
+  _ <- filled CudaHost 0
+  deadDuringCopies [unmarked, copied]
+  heldAtTheCap stream
+  forM_ [False, True] $ \marksEverything -> do
+    setMarksEverything marksEverything
+    pipelineUnderALimit stream
+    transfers stream
+    questions stream
+    anyPointer stream
+    inPlace stream
+  deadDuringCopies [lent, copied, lentAndInterrupted, lentByAnotherThread]

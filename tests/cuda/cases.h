@@ -190,7 +190,7 @@ static inline int run_cases(const test_case *cases, size_t count, char **argv) {
     if (!argv[1] && !(children[i] = fork())) _exit(execl(argv[0], argv[0], cases[i].name, (char *)NULL));
     if (!argv[1] || strcmp(argv[1], cases[i].name)) continue;
     /* A hang is a failure too. */
-    alarm(is_fake() ? 40 : 45);
+    alarm(is_fake() || is_under_sanitizer() ? 180 : 30);
     case_name = cases[i].name;
     cases[i].run();
     CHECK(stats_of(PINFOLD_CUDA_HOST).invalid_frees == 0);

@@ -12,10 +12,10 @@ const LEN: usize = 50_000;
 /// The tests share a context and the pools' counters, so they take turns.
 fn begin() -> (MutexGuard<'static, ()>, Arc<CudaContext>) {
     static TURN: Mutex<()> = Mutex::new(());
-    (
-        TURN.lock().unwrap_or_else(PoisonError::into_inner),
-        CudaContext::new(0).unwrap(),
-    )
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    // A fence would hide a mark that failed.
+    cuda::set_marks_everything(true);
+    (turn, CudaContext::new(0).unwrap())
 }
 
 fn numbers(first: u32) -> Buffer<u32> {
@@ -80,7 +80,7 @@ fn a_stream_buffer_is_kept_until_both_streams_are_done() -> Outcome {
     assert_eq!(host.as_slice()?[0], 1, "reading need not wait for uploads");
     drop(host);
     for which in [1, 0] {
-        assert_ne!(held_after_trim(), 0);
+        assert_eq!(pinfold::stats(Kind::CudaHost).live_bytes, 4 * LEN);
         drop((0..30).map(numbers).collect::<Vec<_>>());
         gates[which].store(1, SeqCst);
         assert!(*streams[which].clone_dtoh(&devices[which])? == *numbers(1));
@@ -134,9 +134,104 @@ fn our_own_copy_works_on_cudarcs_memory() -> Outcome {
         )
     }?;
     drop(host);
-    assert_ne!(held_after_trim(), 0);
+    assert_eq!(pinfold::stats(Kind::CudaHost).live_bytes, 4 * LEN);
     gate.store(1, SeqCst);
     assert!(*stream.clone_dtoh(&device)? == *numbers(3));
+    Ok(())
+}
+
+#[test]
+fn an_unmarked_buffer_may_be_dropped_in_flight() -> Outcome {
+    let (_turn, context) = begin();
+    cuda::set_marks_everything(false);
+    let stream = context.new_stream()?;
+    let (host, mut device) = (numbers(3), stream.alloc_zeros::<u32>(LEN)?);
+    open_later(close_gate(&stream));
+    // cudarc takes a bare slice to be pageable, and does not wait.
+    stream.memcpy_htod(&host[..], &mut device)?;
+    drop(host);
+    (0..30).map(numbers).for_each(drop);
+    assert!(*stream.clone_dtoh(&device)? == *numbers(3));
+    assert_eq!(held_after_trim(), 0);
+    Ok(())
+}
+
+#[test]
+fn slices_go_up_and_down() -> Outcome {
+    let (_turn, context) = begin();
+    for stream in [context.new_stream()?, context.default_stream()] {
+        let from: Vec<u32> = (0..3_000_001).collect();
+        let (mut device, mut to) = (stream.alloc_zeros(from.len())?, vec![7; from.len() + 1]);
+        cuda::upload(&stream, &from, &mut device)?;
+        cuda::download(&stream, &device, &mut to)?;
+        assert!(to[..from.len()] == from && to[from.len()] == 7);
+        assert_eq!(
+            cuda::upload(&stream, &to, &mut device)
+                .unwrap_err()
+                .status(),
+            Status::OutOfRange
+        );
+        assert_eq!(
+            cuda::download(&stream, &device, &mut to[2..])
+                .unwrap_err()
+                .status(),
+            Status::OutOfRange
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_graph_captures_copies_and_keeps_their_buffers() -> Outcome {
+    let (_turn, context) = begin();
+    // SAFETY: one stream uses the slices. cudarc's own events cannot cross into a capture.
+    unsafe { context.disable_event_tracking() };
+    let stream = context.new_stream()?;
+    let mut devices = [stream.alloc_zeros(LEN)?, stream.alloc_zeros(LEN)?];
+    let (plain, dropped, mut kept) = (
+        numbers(1),
+        StreamBuffer::from(numbers(2)),
+        StreamBuffer::from(numbers(0)),
+    );
+    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+    stream.memcpy_htod(&plain, &mut devices[0])?;
+    stream.memcpy_htod(&dropped, &mut devices[1])?;
+    stream.memcpy_dtoh(&devices[1], &mut kept)?;
+    drop((plain, dropped));
+    assert_eq!(
+        cuda::upload(&stream, &[1], &mut devices[0])
+            .unwrap_err()
+            .status(),
+        Status::InvalidArgument
+    );
+    let graph = stream.end_capture(
+        sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH,
+    )?;
+    drop((0..30).map(numbers).collect::<Vec<_>>());
+    graph.expect("copies were captured").launch()?;
+    stream.synchronize()?;
+    assert!(*kept.as_slice()? == *numbers(2) && *stream.clone_dtoh(&devices[0])? == *numbers(1));
+    drop(kept);
+    let is_freed = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        held_after_trim() == 0
+    };
+    assert!((0..3000).any(is_freed));
+    Ok(())
+}
+
+#[test]
+fn reading_a_stream_buffer_leaves_the_threads_context() -> Outcome {
+    let (_turn, context) = begin();
+    let (stream, mut host) = (context.new_stream()?, StreamBuffer::from(numbers(0)));
+    stream.memcpy_dtoh(&stream.clone_htod(&numbers(4))?, &mut host)?;
+    let read = move || {
+        (
+            host.as_slice().map(|slice| slice[0]),
+            cudarc::driver::result::ctx::get_current().map(|current| current.is_none()),
+        )
+    };
+    assert_eq!(std::thread::spawn(read).join().unwrap(), (Ok(4), Ok(true)));
     Ok(())
 }
 
@@ -161,6 +256,9 @@ fn the_description_says_what_then_works() -> Outcome {
             cuda::device_address(locked.as_ptr())?;
             stream.memcpy_dtoh(&stream.clone_htod(&numbers(5))?, &mut locked)?;
             assert!(device.can_register && *locked == *numbers(5));
+            let shared = cuda::page_lock_shared(Arc::<[u32]>::from(&locked[..]))?;
+            cuda::device_address(shared.as_ptr())?;
+            assert!(*shared == *numbers(5));
             let address = locked.as_ptr();
             locked.unlock()?;
             assert_eq!(

@@ -98,6 +98,15 @@ static void a_primary_context_that_is_back_already_is_still_noticed(void) {
   }
 }
 
-MAIN(CASE(registered_memory_comes_back_in_the_primary),
+/* As after cudaDeviceReset. */
+static void a_destroyed_context_may_still_be_current(void) {
+  for (int life = 0; life < 3; life++) {
+    use_primary();
+    destroy_primary();
+    EACH_KIND(kind) CHECK(is_page_locked(must_alloc(kind, SIZE, 64)));
+  }
+}
+
+MAIN(CASE(a_destroyed_context_may_still_be_current), CASE(registered_memory_comes_back_in_the_primary),
      CASE(registered_memory_comes_back_in_another), CASE(the_drivers_memory_is_lost_with_the_primary),
      CASE(the_drivers_memory_is_lost_with_another), CASE(a_primary_context_that_is_back_already_is_still_noticed))

@@ -130,8 +130,14 @@ static void rescue(gate stall, CUstream stuck, CUstream other) {
   CU(cuStreamSynchronize(stuck));
 }
 
-static void check_held_at_the_cap(bool marks) {
+/* compute-sanitizer waits in calls where the driver does not. */
+static void start_beside_a_stall(void) {
+  skip_unless(!is_under_sanitizer(), "a run without compute-sanitizer");
   start_pinfold();
+}
+
+static void check_held_at_the_cap(bool marks) {
+  start_beside_a_stall();
   CUstream stuck = make_stream(), other = make_stream();
   OK(pinfold_cuda_set_timeout(300, &error));
   gate stall = close_gate(stuck);
@@ -170,7 +176,7 @@ static void a_held_producer_goes_on_with_the_device(void) {
 
 /* cudaFreeHost would have returned before the kernel was launched. */
 static void what_was_freed_before_an_endless_kernel_holds_nobody(void) {
-  start_pinfold();
+  start_beside_a_stall();
   CUstream stuck = make_stream(), other = make_stream();
   pinfold_free(must_alloc(HOST, CAP + MIB, 64));
   gate stall = close_gate(stuck);
@@ -179,7 +185,7 @@ static void what_was_freed_before_an_endless_kernel_holds_nobody(void) {
 }
 
 static void nothing_in_the_background_blocks_a_launch(void) {
-  start_pinfold();
+  start_beside_a_stall();
   CUstream stuck = make_stream(), other = make_stream();
   OK(pinfold_set_idle_return(HOST, 30, &error));
   void *large = must_alloc(HOST, 20 * MIB, 64);

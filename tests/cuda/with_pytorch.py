@@ -54,14 +54,46 @@ def a_buffer_outlives_its_free_behind_a_kernel():
     with torch.cuda.stream(stream):
         torch.cuda._sleep(3_000_000_000)
         device.copy_(host, non_blocking=True)
-    call("record_stream", host.data_ptr(), stream.cuda_stream)
     free(host)
-    for other in [tensor_of(2) for _ in range(8)]:
-        free(other)
-    call("trim", CUDA_HOST)
-    assert not stream.query(), "allocating or trimming waited for the kernel"
+    for _ in range(8):
+        free(tensor_of(2))
+    assert not stream.query(), "allocating waited for the kernel"
     stream.synchronize()
     assert (device == 1).all()
+
+
+def every_batch_arrives_beside_captures():
+    def produce():
+        with torch.cuda.stream(stream):
+            for byte in range(200):
+                host = tensor_of(byte)
+                torch.cuda._sleep(500_000)
+                device[byte].copy_(host, non_blocking=True)
+                free(host)
+
+    stream, device = torch.cuda.Stream(), torch.zeros(200, SIZE, dtype=torch.uint8, device="cuda")
+    count, replays, producer = torch.zeros(1, device="cuda"), 0, threading.Thread(target=produce)
+    torch.cuda.synchronize()
+    producer.start()
+    while producer.is_alive():
+        graph = torch.cuda.CUDAGraph()
+        # PyTorch's own copies on the other thread would break a capture in the global mode.
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            count += 1
+        graph.replay()
+        replays += 1
+    torch.cuda.synchronize()
+    assert count.item() == replays and all((batch == byte).all() for byte, batch in enumerate(device))
+
+
+def pageable_tensors_go_up_and_down():
+    host = torch.randint(256, (9 * SIZE + 1,), dtype=torch.uint8)
+    device, back = torch.empty_like(host, device="cuda"), torch.empty_like(host)
+    stream = torch.cuda.current_stream().cuda_stream
+    call("upload", device.data_ptr(), host.data_ptr(), len(host), stream)
+    device += 1
+    call("download", back.data_ptr(), device.data_ptr(), len(host), stream)
+    assert torch.equal(back, host + 1)
 
 
 def we_find_and_fill_its_memory():
@@ -115,8 +147,11 @@ def a_kernel_works_at_the_device_address():
 for test in [
     pytorch_takes_our_memory_as_page_locked,
     a_buffer_outlives_its_free_behind_a_kernel,
+    every_batch_arrives_beside_captures,
+    pageable_tensors_go_up_and_down,
     we_find_and_fill_its_memory,
     its_graph_capture_survives_us,
     a_kernel_works_at_the_device_address,
 ]:
     test()
+    print("ok:", test.__name__)

@@ -12,7 +12,7 @@ import System.Mem (performMajorGC)
 import Test.QuickCheck
 
 import Harness (runTests)
-import Pinfold.Cuda (copy, deviceAddress)
+import Pinfold.Cuda (copy, deviceAddress, setMarksEverything)
 import Pinfold.ForeignPtr (allocaKindAlignedBytes)
 import Pinfold.Vector
 import qualified Pinfold.Vector.Mutable as Mutable
@@ -26,9 +26,10 @@ main = do
   succeeds . cuCtxSetCurrent =<< made (`cuDevicePrimaryCtxRetain` 0)
   stream <- Stream <$> made (`cuStreamCreate` nonBlocking)
   runTests . map (fmap (once . ioProperty)) $
-    [ ("a dropped slice is kept", survivesDrop stream (lendFrozen stream))
-    , ("a dropped mutable slice is kept", survivesDrop stream (Mutable.withOnStream stream))
-    , ("without withOnStream it is not", not <$> survivesDrop stream Mutable.withPtr)
+    [ ("a dropped slice is kept with no mark", survivesDrop stream Mutable.withPtr)
+    , ("a dropped slice is kept by its mark", setMarksEverything True >> survivesDrop stream (lendFrozen stream))
+    , ("a dropped mutable slice is kept by its mark", survivesDrop stream (Mutable.withOnStream stream))
+    , ("a program that declares marks needs them", not <$> survivesDrop stream Mutable.withPtr)
     , ("an empty slice at the end", M.new size >>= \v -> lendFrozen stream (M.drop size v) (\_ -> pure True))
     ]
   where

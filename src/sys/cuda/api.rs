@@ -193,7 +193,6 @@ api! {
     cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     cuDevicePrimaryCtxRelease(device: c_int);
-    cuCtxGetApiVersion(context: Handle, version: *mut c_uint);
     cuCtxGetCurrent(context: *mut Handle);
     cuCtxGetDevice(device: *mut c_int);
     cuCtxPushCurrent_v2(context: Handle);

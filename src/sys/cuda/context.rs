@@ -61,13 +61,6 @@ impl Scope {
         })
     }
 
-    /// Whether the thread has a context, and that has not been destroyed.
-    pub fn is_current_alive(&self) -> Result<bool, Failure> {
-        // SAFETY: the result has a valid place, and a null context is the current one.
-        let asked = unsafe { self.api.cuCtxGetApiVersion(0, &mut 0) };
-        if_present(asked).map_or_else(judge, |_| Ok(current_context()?.is_some()))
-    }
-
     /// The device of the current context. The driver's device handles are its ordinals.
     pub fn current_device(&self) -> Result<Option<i32>, Failure> {
         let mut device = 0;
@@ -108,6 +101,18 @@ impl Scope {
     /// Keeps the primary context that this scope has entered retained for good.
     pub fn keep_primary(&mut self) {
         self.retained = None;
+    }
+
+    /// [`Scope::follow`] for the thread's context, unless it has none. One that has been destroyed
+    /// can still be current.
+    pub fn follow_current(&mut self) -> Result<Option<Context>, Failure> {
+        match current_context()?
+            .map(|handle| self.follow(handle))
+            .transpose()
+        {
+            Err(failure) if judge(failure) == Ok(false) => Ok(None),
+            followed => followed,
+        }
     }
 
     /// Enters a live context and starts to watch it.
@@ -167,16 +172,6 @@ impl Context {
     pub fn enter(&self) -> Result<Scope, Failure> {
         let mut scope = Scope::open(self.api)?;
         scope.enter(self.handle).map(|()| scope)
-    }
-
-    /// The quickest test: whether this is the thread's context, and unchanged. It may say no wrongly.
-    #[inline(always)]
-    pub fn is_current(&self) -> bool {
-        let mut id = 0;
-        self.id.is_some_and(|expected| {
-            // SAFETY: `id` is a valid place for the result, and a null context is the current one.
-            unsafe { self.api.cuCtxGetId(0, &mut id) }.is_ok() && id == expected
-        })
     }
 
     /// Host memory that devices can reach, and whose value does not matter.

@@ -187,12 +187,6 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxGetApiVersion(CUcontext context, unsigned *version) {
-    ENTER();
-    *version = 3020;
-    return context ? CUDA_ERROR_NOT_SUPPORTED : current_context(&context);
-}
-
 #ifndef TX2
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) __attribute__((alias("cuDevicePrimaryCtxRelease")));
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) __attribute__((alias("cuDevicePrimaryCtxReset")));

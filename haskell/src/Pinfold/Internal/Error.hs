@@ -6,10 +6,12 @@ module Pinfold.Internal.Error
   , tryCore
   , callCore
   , arrayBytes
+  , timeOrNever
   ) where
 
 import Control.Exception (Exception (..), throwIO)
 import Data.Bits ((.|.))
+import Data.Int (Int64)
 import Foreign.C.Types (CInt (..))
 import Foreign.Marshal.Alloc (allocaBytesAligned)
 import Foreign.Ptr (Ptr, plusPtr)
@@ -99,6 +101,12 @@ arrayBytes count each
 checkedBytes :: Int -> Int -> Int
 checkedBytes count each = unsafeDupablePerformIO (count * each <$ callCore (c_checkArray count each))
 {-# NOINLINE checkedBytes #-}
+
+-- | A time in milliseconds as the core takes it. The text names it in an error.
+timeOrNever :: String -> Maybe Int -> IO Int64
+timeOrNever name milliseconds
+  | any (< 0) milliseconds = throwIO (PinfoldError InvalidArgument ("the " ++ name ++ " is negative; Nothing turns it off"))
+  | otherwise = pure (maybe (-1) fromIntegral milliseconds)
 
 foreign import ccall unsafe "pinfold_hs_check_array"
   c_checkArray :: Int -> Int -> Ptr CError -> IO CInt
