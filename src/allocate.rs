@@ -1,12 +1,11 @@
 //! Allocation, as all three interfaces see it.
 
-use crate::device::{fence, loss, marks, reuse};
+use crate::device::{fence, loss};
 use crate::error::Error;
+use crate::growth;
 use crate::kind::Kind;
 use crate::layout::Layout;
-use crate::policy::{LAST_RESORT_ROUNDS, PATIENCE};
-use crate::pool::{self, Allocation, Owner, Pool, Request, Resized, epoch};
-use crate::sys::wait;
+use crate::pool::{self, Allocation, Owner, Pool, Request, Resized};
 use std::ptr::NonNull;
 
 /// The hot path, for unchecked arguments. On `None`, call [`allocate_uncached`].
@@ -49,7 +48,10 @@ pub fn allocate_uncached(
 /// this starts it.
 #[inline(always)]
 pub fn is_ready(kind: Kind) -> bool {
-    !kind.is_cuda() || loss::is_ready().then(fence::start_if_due).is_some()
+    !kind.is_cuda()
+        || (loss::is_ready() && !growth::is_someones_turn())
+            .then(fence::start_if_due)
+            .is_some()
 }
 
 #[inline]
@@ -69,60 +71,12 @@ pub fn allocate_layout(kind: Kind, layout: Layout, owner: Owner) -> Result<Alloc
 fn serve(kind: Kind, request: Request) -> Result<Allocation, Error> {
     if !is_ready(kind) {
         loss::ready()?;
+        growth::await_turn();
     }
     match Pool::of(kind).allocate_held(request.layout, request.owner)? {
         Some(allocation) => Ok(allocation),
-        None => serve_by_growing(kind, request),
+        None => growth::serve(kind, request),
     }
-}
-
-/// While the pool is short of memory that devices still work on, it waits for that to come back.
-#[cold]
-fn serve_by_growing(kind: Kind, request: Request) -> Result<Allocation, Error> {
-    let pool = Pool::of(kind);
-    marks::poll();
-    let retry = || pool.allocate_held(request.layout, request.owner);
-    if kind.is_cuda()
-        && let Some(allocation) = reuse::hold_producer(pool, request.layout.size(), retry)?
-    {
-        return Ok(allocation);
-    }
-    let attempt = |may_wait| {
-        marks::poll();
-        pool.allocate_growing(request, may_wait)
-    };
-    let mut result = attempt(pool.has_much_to_shed() && reuse::catch_up(Some(PATIENCE))?);
-    // A limit holds a producer as the cap does. No other request waits long for CUDA's cached memory.
-    let patience = (!epoch::is_delayed(kind)).then_some(PATIENCE);
-    for _ in 0..LAST_RESORT_ROUNDS {
-        if !result
-            .as_ref()
-            .is_err_and(|refusal| refusal.needs_idle_device)
-            || !reuse::catch_up(patience)?
-        {
-            break;
-        }
-        result = attempt(true);
-    }
-    wait::while_progressing(|| {
-        if result
-            .as_ref()
-            .is_err_and(|refusal| refusal.awaited_bytes > 0)
-        {
-            result = attempt(false);
-            if result
-                .as_ref()
-                .is_err_and(|refusal| refusal.needs_idle_device)
-                && reuse::catch_up(Some(PATIENCE)) == Ok(true)
-            {
-                result = attempt(true);
-            }
-        }
-        result
-            .as_ref()
-            .map_or_else(|refusal| refusal.awaited_bytes, |_| 0)
-    });
-    result.map_err(|refusal| refusal.error)
 }
 
 #[inline(always)]

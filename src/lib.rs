@@ -32,6 +32,8 @@ mod handle;
 
 mod device;
 
+mod growth;
+
 mod allocate;
 mod control;
 mod lookup;

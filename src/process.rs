@@ -4,7 +4,7 @@
 //!
 //! A thread that has one of these takes only those on later lines.
 //!
-//! 1. `ghc`'s collector and its loans, and `pool::idle`'s timers.
+//! 1. `ghc`'s collector and its loans, `pool::idle`'s timers, and `growth`'s turn.
 //! 2. A round of `device::fence`, the finishing of `device::unlocks`, and `device::marks`.
 //! 3. One kind's `source_calls`, in `pool::supply`. A free takes it only to give back an excess.
 //! 4. `source::cuda_home`'s ledger.

@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::policy;
 use crate::pool::epoch;
 use crate::sys::lock::Lock;
+use crate::sys::thread::Uncancellable;
 use crate::sys::worker::Worker;
 use crate::sys::{clock, cuda, wait};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -139,6 +140,7 @@ fn audience() -> Audience {
 
 /// Gives the audience that it began with.
 fn run_round() -> Audience {
+    let _uncancellable = Uncancellable::new();
     let mut rounds = ROUNDS.lock();
     let (wanted, at_first) = (WANTED.load(SeqCst), audience());
     note_beginning();

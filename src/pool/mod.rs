@@ -41,4 +41,4 @@ pub use front::{Pool, Stats, find};
 pub use hot::{allocate_any_cached, allocate_cached, free};
 pub use map::Owner;
 pub use resize::{Resized, kind_of, resize};
-pub use supply::Request;
+pub use supply::{Refusal, Request};

@@ -318,6 +318,7 @@ impl Entry {
 /// # Safety
 /// As for [`Entry::give_back`].
 unsafe fn leave(is_wanted: impl Fn(&Entry) -> bool) -> bool {
+    let _uncancellable = Uncancellable::new();
     let left = cuda::unless_exiting(|| {
         let mut ledger = LEDGER.lock();
         let Some(entry) = ledger
