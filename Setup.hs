@@ -6,14 +6,14 @@ module Main (main) where
 import Control.Monad (forM_, unless)
 import qualified Data.ByteString.Char8 as ByteString
 import Data.Char (isAlphaNum)
-import Data.List (isPrefixOf, nub)
+import Data.List (isPrefixOf, isSuffixOf, nub)
 import Distribution.PackageDescription (BuildInfo (ldOptions, options), HookedBuildInfo, emptyBuildInfo)
 import Distribution.Simple
 import Distribution.Simple.LocalBuildInfo (LocalBuildInfo, buildDir)
 #if MIN_VERSION_Cabal(3,14,0)
 import Distribution.Simple.LocalBuildInfo (interpretSymbolicPathLBI)
 #endif
-import System.Directory (copyFile, createDirectoryIfMissing, getModificationTime, setModificationTime)
+import System.Directory (copyFile, createDirectoryIfMissing, doesFileExist, getModificationTime)
 import System.Exit (ExitCode (ExitSuccess), exitWith)
 import System.FilePath ((<.>), (</>))
 import System.Process (rawSystem)
@@ -42,13 +42,13 @@ supplyCore local = do
       core = cargoDir </> "core.o"
   status <- rawSystem "sh" ["scripts/core-object.sh", core, cargoDir, "--features", "haskell"]
   unless (status == ExitSuccess) (exitWith status)
-  -- Cabal compiles a C file only if it is newer than its object.
-  stamp <- max <$> getModificationTime "cbits/core.c" <*> getModificationTime core
   createDirectoryIfMissing True (built </> "cbits")
+  -- Cabal leaves an object alone if it is newer than its C file, and links again if it has changed.
+  newest <- max <$> getModificationTime "cbits/core.c" <*> getModificationTime core
   forM_ ["o", "dyn_o", "p_o", "p_dyn_o"] $ \way -> do
     let object = built </> "cbits" </> "core" <.> way
-    copyFile core object
-    setModificationTime object stamp
+    isCurrent <- doesFileExist object >>= \exists -> if exists then (> newest) <$> getModificationTime object else pure False
+    unless isCurrent (copyFile core object)
 
 -- | GHCi's interpreter cannot run unboxed tuples or primitive imports in every version.
 compileInRepl :: HookedBuildInfo
@@ -69,5 +69,5 @@ exportCore = do
 functionsIn :: String -> [String]
 functionsIn [] = []
 functionsIn text = case span (\c -> isAlphaNum c || c == '_') text of
-  (name, '(' : rest) | "pinfold_" `isPrefixOf` name -> name : functionsIn rest
+  (name, '(' : rest) | "pinfold_" `isPrefixOf` name && not ("_per_thread" `isSuffixOf` name) -> name : functionsIn rest
   (_, rest) -> functionsIn (drop 1 rest)

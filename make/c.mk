@@ -10,7 +10,7 @@ CARGO_TARGET_DIR ?= target
 STATIC_LIB := $(BUILD)/lib/libpinfold.a
 SHARED_LIB := $(BUILD)/lib/libpinfold.so
 SYSTEM_LIBS := -lpthread -ldl -lm
-LINK_PINFOLD = -L$(BUILD)/lib -lpinfold -Wl,-rpath,$(abspath $(BUILD)/lib)
+LINK_PINFOLD = -L$(BUILD)/lib -lpinfold -Xlinker -rpath="$$(realpath $(BUILD)/lib)"
 
 # Cargo needs these too, to link.
 .PHONY: c-tools
@@ -18,7 +18,7 @@ c-tools:
 	@$(NEED) cc=gcc libc6-dev ld.bfd=binutils
 
 # Cargo runs only after a change, so `sudo make install` works though root has no cargo.
-RUST_SOURCES := Cargo.toml Cargo.lock $(shell find src)
+RUST_SOURCES := build.rs Cargo.toml Cargo.lock $(shell find src)
 
 $(BUILD)/core.o: $(RUST_SOURCES) scripts/core-object.sh | c-tools
 	@scripts/core-object.sh $@ $(CARGO_TARGET_DIR) $(CARGO_FLAGS)
@@ -28,7 +28,7 @@ $(STATIC_LIB): $(BUILD)/core.o
 	@mkdir -p $(@D)
 	$(AR) rcs $@ $<
 
-# nodelete: the housekeeping thread and thread destructors run our code after any dlclose.
+# nodelete: our background threads and thread destructors run our code after any dlclose.
 $(SHARED_LIB): $(BUILD)/core.o make/static_tls.c
 	@mkdir -p $(@D)
 	$(CC) -shared -fPIC $(LDFLAGS) -Wl,-soname,$(SONAME),-z,nodelete,-z,defs,-z,now,--as-needed,--gc-sections \

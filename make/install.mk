@@ -5,9 +5,9 @@ PREFIX ?= /usr/local
 TOOL := $(BUILD)/bin/pinfold
 
 $(TOOL): $(RUST_SOURCES) | c-tools
-	cargo build --release --locked --features cli --bin pinfold --target-dir $(CARGO_TARGET_DIR) $(CARGO_FLAGS) \
-	  $(if $(CROSS_COMPILE),--config 'target.$(CARGO_BUILD_TARGET).linker="$(CC)"')
-	install -D $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/pinfold $@
+	cargo install --quiet --path . --root $(BUILD) --force --no-track --locked --features cli --target-dir $(CARGO_TARGET_DIR) \
+	  $(CARGO_FLAGS) $(if $(CROSS_COMPILE),--config 'target.$(CARGO_BUILD_TARGET).linker="$(CC)"')
+	@touch $@
 
 $(BUILD)/install/%: make/install/% Cargo.toml
 	@mkdir -p $(@D)

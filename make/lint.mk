@@ -6,7 +6,7 @@ lint:
 	+@$(RUN_EACH) '$(MAKE)' lint-format lint-clippy lint-haskell lint-header
 
 lint-format:
-	@rustfmt --check --edition 2024 $(shell find $(wildcard src tests benches examples make) -name '*.rs' -not -path '*/target/*')
+	@rustfmt --check --edition 2024 $(shell find build.rs src tests benches examples make -name '*.rs' -not -path '*/target/*')
 
 lint-clippy: c-tools
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
@@ -14,11 +14,10 @@ lint-clippy: c-tools
 
 lint-haskell:
 	@$(NEED) hlint=hlint
-	hlint Setup.hs $(wildcard haskell examples tests benches)
+	hlint Setup.hs haskell examples tests benches
 
 # Releases of cbindgen differ in their output, so one is fixed.
 CBINDGEN_VERSION := 0.29.2
-CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pinfold
 CBINDGEN := $(CACHE)/cbindgen-$(CBINDGEN_VERSION)/bin/cbindgen
 
 $(CBINDGEN): | c-tools

@@ -12,9 +12,13 @@ command -v cargo >/dev/null || {
   echo "pinfold: cargo is not on PATH, and the core is written in Rust; install it from https://rustup.rs" >&2
   exit 1
 }
+# Cargo's configuration may name a target, which adds a folder. Every run links its output into place
+# anew, so the one archive that is there afterwards is this run's.
+rm -f "$target_dir"/release/libpinfold.a "$target_dir"/*/release/libpinfold.a
 cargo rustc --lib --release --locked --crate-type staticlib --target-dir "$target_dir" "$@"
-
-archive=$target_dir/${CARGO_BUILD_TARGET:-}/release/libpinfold.a
+for made in "$target_dir"/release/libpinfold.a "$target_dir"/*/release/libpinfold.a; do
+  if [ -f "$made" ]; then archive=$made; fi
+done
 if [ "$object" -nt "$archive" ] && [ "$object" -nt "$0" ]; then exit 0; fi
 
 tools=${CROSS_COMPILE:-}

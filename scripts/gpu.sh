@@ -34,7 +34,7 @@ bench() {
     c++ -std=c++20 -O2 -w -shared -fPIC torch_peer.cpp -I"$torch/include" -I"$toolkit/include" -L"$torch/lib" \
       -Wl,-rpath,"$torch/lib",--no-as-needed -ltorch_cuda -ltorch_cpu -lc10_cuda -lc10 -o "$scratch/libtorch_peer.so" || return
   else
-    echo "skipped PyTorch's allocator: it needs PyTorch, and the CUDA toolkit's headers under CUDA_HOME"
+    echo "skipped: PyTorch's allocator needs PyTorch, and the CUDA toolkit's headers under CUDA_HOME"
   fi
   benches/drop_in && benches/transfers && benches/host_memory && benches/Pipeline && benches/cudarc && python3 held.py
 }

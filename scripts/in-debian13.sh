@@ -5,6 +5,7 @@
 # The Rust toolchain is this machine's. Build products go to build/debian13.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+export PINFOLD_INSTALLS_PACKAGES=yes
 root=${XDG_CACHE_HOME:-$HOME/.cache}/pinfold/debian13
 as_root=$([ "$(id -u)" = 0 ] || echo sudo)
 
@@ -28,6 +29,6 @@ exec $as_root unshare --mount bash -euc '
   share . /src
   for folder in build target dist-newstyle; do share build/debian13/$folder /src/$folder; done
   cp /etc/hosts /etc/resolv.conf "$root/etc"
-  exec chroot "$root" env --chdir=/src HOME=/root LANG=C.UTF-8 TMPDIR=/tmp CARGO_NET_OFFLINE=true \
+  exec chroot "$root" env --chdir=/src --unset=CABAL_CONFIG HOME=/root LANG=C.UTF-8 TMPDIR=/tmp PINFOLD_INSTALLS_PACKAGES=yes CARGO_NET_OFFLINE=true \
     PATH=/opt/rust/bin:/usr/sbin:/usr/bin sh -c "scripts/need.sh make && exec \"\$@\"" - "$@"
 ' - "$root" "$(rustc --print sysroot)" "${CARGO_HOME:-$HOME/.cargo}" "$@"

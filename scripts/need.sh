@@ -1,8 +1,8 @@
 #!/bin/sh
 # usage: need.sh [COMMAND=]PACKAGE...
 #
-# Installs those of the Debian packages that are missing. With COMMAND=, any program of that name
-# on PATH will do instead.
+# Installs those of the Debian packages that are missing or, unless PINFOLD_INSTALLS_PACKAGES is set,
+# only names them. With COMMAND=, any program of that name on PATH will do instead.
 set -eu
 
 missing=
@@ -17,6 +17,11 @@ done
 if ! command -v apt-get >/dev/null; then
   echo "pinfold: no apt-get here; if the next step fails, install your system's equivalent of:$missing" >&2
   exit 0
+fi
+
+if [ -z "${PINFOLD_INSTALLS_PACKAGES:-}" ]; then
+  echo "pinfold: packages are missing; run: sudo apt-get install$missing" >&2
+  exit 1
 fi
 
 echo "pinfold: installing$missing" >&2

@@ -5,6 +5,7 @@
 # once from Debian 13's sources, so Hackage is not needed. Build products go to build/ghc-VERSION.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+export PINFOLD_INSTALLS_PACKAGES=yes
 version=$1
 shift
 root=${XDG_CACHE_HOME:-$HOME/.cache}/pinfold/ghc-$version
@@ -45,7 +46,7 @@ install_libraries() (
 )
 
 if [ ! -e "$root/complete" ]; then
-  command -v micromamba >/dev/null || { echo "skipped: GHC $version is installed with micromamba, which is not on PATH"; exit 77; }
+  command -v micromamba >/dev/null || { echo "skipped: GHC $version is installed with micromamba, which is not on PATH"; exit 0; }
   scripts/need.sh patchelf=patchelf libgmp-dev libtinfo6 g++=g++
   echo "pinfold: installing GHC $version and building its libraries" >&2
   rm -rf "$root"

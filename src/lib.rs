@@ -6,12 +6,6 @@
 
 #![warn(missing_docs)]
 
-#[cfg(not(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
-compile_error!("pinfold runs on Linux, on x86-64 and aarch64");
-
 // Each group uses only the groups above it.
 mod error;
 /// cbindgen:ignore

@@ -16,10 +16,31 @@ fn from_pagemap(byte: &u8) -> u64 {
     u64::from_ne_bytes(entry) % (1 << 55) * page + address % page
 }
 
+/// It asks the machine and not the library, so that a fault in that cannot pass for a reason to skip.
 fn is_skipped() -> bool {
-    let needs = doctor::probe_physical_addresses().and(doctor::probe(Kind::Contiguous));
+    let setting = |name| {
+        std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"))
+            .unwrap_or_default()
+    };
+    let has_huge_pages =
+        setting("hpage_pmd_size") == "2097152\n" && !setting("enabled").contains("[never]");
+    // SAFETY: the kernel refuses the null pointer.
+    let (user, _) = unsafe {
+        (
+            libc::geteuid(),
+            libc::syscall(libc::SYS_io_uring_setup, 0, 0usize),
+        )
+    };
+    let has_io_uring = std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT);
     // The harness would hide what `eprintln!` prints.
-    needs.is_err_and(|error| writeln!(std::io::stderr(), "skipped: {error}").is_ok())
+    let say_so = || {
+        writeln!(
+            std::io::stderr(),
+            "skipped: Contiguous memory needs root, huge pages and io_uring"
+        )
+        .is_ok()
+    };
+    (user != 0 || !has_huge_pages || !has_io_uring) && say_so()
 }
 
 #[test]

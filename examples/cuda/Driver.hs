@@ -1,5 +1,5 @@
 -- | The few calls of the CUDA driver API that the Haskell example, tests and benchmark make.
-module Driver (start, newStream, deviceAlloc, upload, synchronize, Gate, closeGate, openGate) where
+module Driver (start, canRegister, newStream, deviceAlloc, upload, synchronize, Gate, closeGate, openGate) where
 
 import Control.Monad (unless)
 import Foreign
@@ -11,6 +11,10 @@ start :: IO ()
 start = do
   call (cuInit 0)
   made (`cuDevicePrimaryCtxRetain` 0) >>= call . cuCtxSetCurrent
+
+-- | Whether device 0 can page-lock existing memory.
+canRegister :: IO Bool
+canRegister = alloca $ \place -> call (cuDeviceGetAttribute place 99 0) >> (/= 0) <$> peek place
 
 newStream :: IO Stream
 newStream = Stream <$> made (`cuStreamCreate` 1)
@@ -54,3 +58,4 @@ foreign import ccall "cuMemAlloc_v2" cuMemAlloc :: Ptr (Ptr a) -> Int -> IO CInt
 foreign import ccall "cuMemHostAlloc" cuMemHostAlloc :: Ptr (Ptr a) -> Int -> CUInt -> IO CInt
 foreign import ccall "cuMemHostGetDevicePointer_v2" cuMemHostGetDevicePointer :: Ptr (Ptr a) -> Ptr a -> CUInt -> IO CInt
 foreign import ccall "cuMemcpyAsync" cuMemcpyAsync :: Ptr a -> Ptr a -> Int -> Stream -> IO CInt
+foreign import ccall "cuDeviceGetAttribute" cuDeviceGetAttribute :: Ptr CInt -> CInt -> CInt -> IO CInt

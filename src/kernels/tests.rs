@@ -1,5 +1,5 @@
 //! The loops, on each instruction set that this CPU has. What each operation gives for one element is
-//! checked against Haskell's own, in `haskell/test/vector/Expression.hs`.
+//! checked against Haskell's own, in `tests/vector/Expression.hs`.
 
 use super::element::{Bits, Element, from_bits, to_bits};
 use super::elementary::Elementary;

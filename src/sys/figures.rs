@@ -49,14 +49,14 @@ pub fn process_bytes(label: &str) -> usize {
     read_number("/proc/thread-self/status", label).unwrap_or(0) * 1024
 }
 
-/// The soft limit on `resource`, unless it is unlimited.
-pub fn soft_limit(resource: libc::__rlimit_resource_t) -> Option<usize> {
+/// The soft limit on `resource`, unless it is unlimited. glibc and musl give that different types.
+pub fn soft_limit(resource: impl Into<i64>) -> Option<usize> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: 0,
     };
     // SAFETY: `limit` is a valid place for the result.
-    unsafe { libc::getrlimit(resource, &mut limit) };
+    unsafe { libc::getrlimit(resource.into() as _, &mut limit) };
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
 }
 

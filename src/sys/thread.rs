@@ -98,7 +98,7 @@ pub unsafe fn spawn(
     argument: *mut c_void,
 ) -> Result<libc::pthread_t, Errno> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    let (mut thread, mut ordinary) = (0, MaybeUninit::uninit());
+    let (mut thread, mut ordinary) = (0 as libc::pthread_t, MaybeUninit::uninit());
     // SAFETY: each set and the attributes are filled before they are read.
     let failure = unsafe {
         let ordinary = ordinary.as_mut_ptr();
@@ -107,9 +107,6 @@ pub unsafe fn spawn(
         libc::pthread_attr_setschedpolicy(ordinary, libc::SCHED_OTHER);
         // Left unset, it would be the caller's. All zero is the priority that this policy has.
         libc::pthread_attr_setschedparam(ordinary, &std::mem::zeroed());
-        if let Some(StartUp { cpus, .. }) = START_UP.get() {
-            libc::pthread_attr_setaffinity_np(ordinary, size_of_val(cpus), cpus);
-        }
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let failure = match libc::pthread_create(&mut thread, ordinary, run, argument) {
@@ -118,6 +115,9 @@ pub unsafe fn spawn(
         };
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
         libc::pthread_attr_destroy(ordinary);
+        if let Some(StartUp { cpus, .. }) = START_UP.get().filter(|_| failure == 0) {
+            libc::pthread_setaffinity_np(thread, size_of_val(cpus), cpus);
+        }
         failure
     };
     (failure == 0).then_some(thread).ok_or(Errno(failure))

@@ -1,23 +1,15 @@
-# The Rust and C suites on aarch64 with 64 KiB pages, under qemu. The Rust toolchain for that target
-# comes from conda-forge, so that it works where rustup cannot fetch one.
+# The Rust and C suites on aarch64 with 64 KiB pages, under qemu.
 ARM_TARGET := aarch64-unknown-linux-gnu
-ARM_RUST_VERSION := 1.94
-ARM_RUST := $(CACHE)/rust-aarch64-$(ARM_RUST_VERSION)
 QEMU := qemu-aarch64 -p 65536 -L /usr/aarch64-linux-gnu
-
-$(ARM_RUST)/bin/rustc:
-	micromamba create --yes --quiet --prefix $(ARM_RUST) --channel conda-forge \
-	  rust=$(ARM_RUST_VERSION) rust-std-$(ARM_TARGET)=$(ARM_RUST_VERSION)
 
 SLOW_TESTS += aarch64
 test-aarch64:
-	+@if [ "$$(uname -m)" = x86_64 ] && command -v micromamba >/dev/null; then $(MAKE) cross-test; \
-	  else echo 'skipped: the aarch64 tests need micromamba, on x86-64'; fi
+	+@$(call with-conda,cross-test)
 
 .PHONY: cross-test emulated-c emulated-rust
-cross-test: $(ARM_RUST)/bin/rustc
+cross-test: | $(CONDA_RUST)
 	@$(NEED) qemu-aarch64=qemu-user gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross
-	+@RUSTC=$< RUSTDOC=$(<D)/rustdoc CARGO_BUILD_TARGET=$(ARM_TARGET) \
+	+@RUSTC=$(CONDA_RUST)/bin/rustc RUSTDOC=$(CONDA_RUST)/bin/rustdoc CARGO_BUILD_TARGET=$(ARM_TARGET) \
 	  CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
 	  CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='$(QEMU)' \
 	  $(RUN_EACH) '$(MAKE) BUILD=$(BUILD)/aarch64 CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/aarch64 CROSS_COMPILE=aarch64-linux-gnu-' \

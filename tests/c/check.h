@@ -2,10 +2,13 @@
 #ifndef PINFOLD_TEST_CHECK_H
 #define PINFOLD_TEST_CHECK_H
 
+#include <errno.h>
 #include <pinfold.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -73,10 +76,26 @@ static inline size_t process_bytes(const char *label) { return bytes_in("/proc/s
 
 static inline size_t huge_page_bytes(void) { return bytes_in("/proc/self/smaps_rollup", "AnonHugePages:"); }
 
+/* These ask the machine and not the library, so that a fault in that cannot pass for a reason to skip. */
+static inline bool file_has(const char *path, const char *words) {
+  char line[256] = "";
+  FILE *file = fopen(path, "r");
+  bool has = file && fgets(line, sizeof line, file) && strstr(line, words);
+  if (file) fclose(file);
+  return has;
+}
+
 static inline bool has_huge_pages(void) {
-  pinfold_machine machine;
-  CHECK(pinfold_get_machine(&machine, NULL) == PINFOLD_OK);
-  return machine.transparent_huge_page_size == 2 * MIB && strcmp(machine.transparent_huge_page_mode, "never") != 0;
+  return file_has("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "2097152") &&
+         !file_has("/sys/kernel/mm/transparent_hugepage/enabled", "[never]");
+}
+
+static inline bool has_io_uring(void) { return syscall(SYS_io_uring_setup, 0, NULL) == -1 && errno == EFAULT; }
+
+/* Whether a kind may be missing here for a reason of the machine's. */
+static inline bool may_lack(pinfold_kind kind) {
+  if (kind == PINFOLD_CONTIGUOUS) return geteuid() != 0 || !has_huge_pages() || !has_io_uring();
+  return kind == PINFOLD_LOCKED ? geteuid() != 0 : kind != PINFOLD_ALIGNED && !getenv("NEEDS_CUDA");
 }
 
 #endif

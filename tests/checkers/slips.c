@@ -29,7 +29,7 @@ int main(int count, char **words) {
   use_a_whole_limit();
   /* Live neighbours on both sides must not hide a slip. */
   void *before = pinfold_alloc(kind, size, 64, &error);
-  if (!before) return printf("%s\n", error.message), 77;
+  if (!before && may_lack(kind)) return printf("%s\n", error.message), 77;
   volatile char *data = must_alloc(kind, size, 64);
   void *after = must_alloc(kind, size, 64);
   pinfold_buffer *handle = pinfold_buffer_new_zeroed(kind, size, 64, NULL);

@@ -8,6 +8,7 @@ import Control.Monad (forM_, replicateM_, unless, void, when)
 import Data.Either (isLeft)
 import Data.List (isInfixOf)
 import Foreign hiding (void)
+import Foreign.C.Error (eFAULT, getErrno)
 import Pinfold
 import Pinfold.Doctor
 import Pinfold.ForeignPtr
@@ -17,6 +18,7 @@ import qualified Data.Vector.Generic as Generic
 import System.Exit (ExitCode (..), exitSuccess, exitWith)
 import System.IO
 import System.Mem (performGC)
+import System.IO.Error (tryIOError)
 import System.Posix (ProcessStatus (..), forkProcess, getEffectiveUserID, getProcessStatus, setUserID)
 
 check name holds = unless holds (fail name)
@@ -48,10 +50,18 @@ twoMiB = 2 * 1024 * 1024 :: Int
 
 dropManyPages = replicateM_ 200 (mallocKindAlignedForeignPtrBytes Contiguous twoMiB 64 :: IO (ForeignPtr ()))
 
+foreign import ccall unsafe "syscall" ioUringSetup :: Int -> Int -> Int -> IO Int
+
 main = do
   user <- getEffectiveUserID
-  answers <- sequence [probe Contiguous, probePhysicalAddresses]
-  when (user /= 0 || any isLeft answers) $ putStrLn ("skipped: needs root: " ++ show answers) >> exitWith (ExitFailure 77)
+  modes <- mapM (tryIOError . readFile . ("/sys/kernel/mm/transparent_hugepage/" ++)) ["hpage_pmd_size", "enabled"]
+  hasRing <- ioUringSetup 425 0 0 >> (== eFAULT) <$> getErrno
+  let hasHugePages = case modes of
+        [Right "2097152\n", Right enabled] -> "[never]" `notElem` words enabled
+        _ -> False
+  unless (user == 0 && hasHugePages && hasRing) $
+    putStrLn "skipped: Contiguous memory needs root, huge pages and io_uring" >> exitWith (ExitFailure 77)
+  sequence [probe Contiguous, probePhysicalAddresses] >>= \answers -> when (any isLeft answers) (fail (show answers))
 
   let ring = Generic.generate twoMiB fromIntegral :: Vector.Vector 'Contiguous 4096 Word8
   Vector.withPtr ring $ \address -> do

@@ -79,9 +79,8 @@ static inline void need_root_and_huge_pages(void) {
   int on_stack = 0;
   setvbuf(stdout, NULL, _IONBF, 0);
   skip_unless(geteuid() == 0 && physical_of(&on_stack), "pagemap shows physical addresses only to root");
-  skip_unless(setting("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size") == (long)HUGE,
-              "there are no transparent huge pages of 2 MiB");
-  skip_unless(syscall(SYS_io_uring_setup, 0, NULL) == -1 && errno == EFAULT, "io_uring is not permitted");
+  skip_unless(has_huge_pages(), "there are no transparent huge pages of 2 MiB");
+  skip_unless(has_io_uring(), "io_uring is not permitted");
 }
 
 static inline void need_no_reserved_pages(void) {

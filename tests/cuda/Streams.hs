@@ -104,9 +104,10 @@ inPlace stream = do
   device <- Driver.deviceAlloc size
   plain <- mallocForeignPtrBytes size
   withForeignPtr plain (\host -> fillBytes host 3 size)
+  hasRegistration <- Driver.canRegister
   outcome <- try . withPageLocked plain size $ lent stream device plain
   case outcome of
-    Left failure | errorStatus failure == Unsupported -> putStrLn "skipped page-locking: it needs a device that can register memory"
+    Left failure | not hasRegistration && errorStatus failure == Unsupported -> putStrLn "skipped: page-locking needs a device that can register memory"
     Left failure -> throwIO failure
     Right () -> withForeignPtr plain $ \host -> do
       fillBytes host 4 size

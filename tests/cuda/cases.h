@@ -42,7 +42,7 @@ static const char *case_name;
 
 static inline void skip_unless(bool condition, const char *need) {
   if (condition) return;
-  printf("skipped %s: it needs %s\n", case_name, need);
+  printf("skipped: %s needs %s\n", case_name, need);
   exit(SKIPPED);
 }
 

@@ -12,9 +12,8 @@ $(CUDA_FOLDERS): private LDLIBS += -L$(FAKE_CUDA) -lcuda -lm
 $(CUDA_FOLDERS): private GHC_FLAGS += -iexamples/cuda -optl-L$(FAKE_CUDA) -lcuda
 $(CUDA_PROGRAMS): | $(FAKE_DRIVERS)
 
-# Copies the one program that a cargo command builds to $@.
-CARGO_PROGRAM = mkdir -p $(@D) && cp "$$(cargo $1 --locked --no-run --message-format=json-render-diagnostics | \
-  sed -n '/"kind":\["$(firstword $1)"\]/s/.*"executable":"\([^"]*\)".*/\1/p')" $@
+# Has a cargo command copy the program that it would run to $@.
+CARGO_PROGRAM = mkdir -p $(@D) && cargo $1 --locked --config 'target."cfg(unix)".runner = ["sh", "-c", "cp \"$$0\" $@"]'
 
 $(BUILD)/tests/cuda/cudarc: FORCE
 	$(call CARGO_PROGRAM,test --all-features --test cudarc)

@@ -133,7 +133,7 @@ def a_kernel_works_at_the_device_address():
     try:
         import cupy
     except ImportError:
-        return print("skipped the kernel: it needs CuPy")
+        return print("skipped: the kernel needs CuPy")
     source = 'extern "C" __global__ void add(unsigned char *p) { p[blockIdx.x * 256 + threadIdx.x] += 1; }'
     for kind in [CUDA_HOST, WRITE_COMBINED]:
         host, address = tensor_of(10, kind), word()

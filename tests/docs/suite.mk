@@ -14,7 +14,7 @@ run-blocks: $(call programs,$(call blocks,run no_run,c cpp hs))
 	@$(RUN_EACH) env $(call programs,$(call blocks,run,c cpp hs))
 ifneq ($(call blocks,run no_run,rs),)
 	@cp $(call blocks,run no_run,rs) $(BLOCKS)/src/bin && cp Cargo.lock $(BLOCKS)
-	@sed 's|@CHECKOUT@|$(CURDIR)|' tests/docs/Cargo.toml.in >$(BLOCKS)/Cargo.toml
+	@sed "s|@CHECKOUT@|$$(realpath --relative-to=$(BLOCKS) .)|" tests/docs/Cargo.toml.in >$(BLOCKS)/Cargo.toml
 	cargo build $(RUST_BLOCKS) --bins
 	@$(RUN_EACH) 'cargo run $(RUST_BLOCKS) --bin' $(basename $(notdir $(call blocks,run,rs)))
 endif

@@ -13,5 +13,5 @@ test-haddock: haskell
 	    >$(HADDOCK_EXAMPLES)/$$module.hs || exit; \
 	done
 # Given as an environment file, the packages would be reloaded at each `:set`, and imports lost.
-	@packages=$$($(CABAL) exec -- sh -c 'sed -n "s/ /=/; s/^[a-z]/-&/p" "$$GHC_ENVIRONMENT"' | xargs) && \
+	@packages=$$(cabal -v0 exec -- sh -c 'sed -n "s/ /=/; s/^[a-z]/-&/p" "$$GHC_ENVIRONMENT"' | xargs) && \
 	  $(RUN_EACH) "doctest -hide-all-packages $$packages" $(HADDOCK_EXAMPLES)/*.hs

@@ -25,4 +25,4 @@ main = do
     when (isNonMoving == 0) $ forM_ [Aligned, Locked] $ \kind -> do
       eventually (trim kind >> (== 0) . liveBytes <$> getStats kind)
       getStats kind >>= \stats -> check (heldBytes stats == 0 && invalidFrees stats == 0)
-  putStrLn (if isNonMoving == 0 then "" else "(skipped: prompt reclaiming, which the non-moving collector does not promise)")
+  putStrLn (if isNonMoving == 0 then "" else "\nskipped: prompt reclaiming, which the non-moving collector does not promise")

@@ -133,7 +133,7 @@ transactions = do
 
 -- | The early non-moving collector fails this now and then with base's buffers too.
 changingCapabilities
-  | not rtsSupportsBoundThreads || hasSoundCollector == 0 = putStr "(skipped: this runtime cannot change them) "
+  | not rtsSupportsBoundThreads || hasSoundCollector == 0 = putStrLn "\nskipped: changing capabilities, which this runtime cannot do safely"
   | otherwise = do
     original <- getNumCapabilities
     inParallel 4 $ \thread ->
@@ -159,7 +159,7 @@ shrinkingHeap = do
 
 -- | A child lacks the thread that marks concurrently, and hangs or aborts with base's buffers too.
 whereForkWorks action
-  | rtsSupportsBoundThreads && isNonMoving /= 0 = putStr "(skipped: this runtime cannot fork) "
+  | rtsSupportsBoundThreads && isNonMoving /= 0 = putStrLn "\nskipped: forking, which this runtime cannot do safely"
   | otherwise = action
 
 forking = do

@@ -28,16 +28,14 @@ test-lifetime test-lifetime-long: $(LIFETIME)-flavours
 
 # The library itself with cost centres, and with coverage ticks. Both move GHC's heap checks.
 SLOW_TESTS += lifetime-profiled lifetime-covered
-INSTRUMENTED_CORE := $(BUILD)/haskell-core/core.o
-$(INSTRUMENTED_CORE): FORCE | c-tools
-	@scripts/core-object.sh $@ $(@D) --quiet --features haskell
 
 $(LIFETIME)-profiled: private GHC_FLAGS += -O0 -prof -fprof-auto
 $(LIFETIME)-covered: private GHC_FLAGS += -fhpc -hpcdir $@.objects
-$(LIFETIME)-profiled $(LIFETIME)-covered: tests/lifetime/Lifetime.hs $(INSTRUMENTED_CORE) haskell-tools
+$(LIFETIME)-profiled $(LIFETIME)-covered: tests/lifetime/Lifetime.hs $(HASKELL_CORE) haskell-tools
 	@$(NEED) $(if $(DEBIAN_GHC),ghc-prof libghc-primitive-prof)
-	@mkdir -p $(@D)
-	ghc $(GHC_PROGRAM) -package unix -ihaskell/src cbits/runtime.c cbits/cursor.c $(INSTRUMENTED_CORE) $(GHC_FLAGS)
+	@mkdir -p $@.generated/Pinfold/Internal
+	hsc2hs -Iinclude haskell/src/Pinfold/Internal/Layout.hsc -o $@.generated/Pinfold/Internal/Layout.hs
+	ghc $(GHC_PROGRAM) -package unix -ihaskell/src:$@.generated cbits/runtime.c cbits/cursor.c $(HASKELL_CORE) $(GHC_FLAGS)
 
 test-lifetime-profiled test-lifetime-covered: test-lifetime-%: $(LIFETIME)-%
 	@rm -f $(LIFETIME).tix

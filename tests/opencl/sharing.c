@@ -19,10 +19,11 @@ static void CL_CALLBACK release_buffer(cl_mem memory, void *buffer) { (void)memo
 static void opencl_uses_and_releases_ours(pinfold_kind kind) {
   pinfold_error error;
   pinfold_buffer *buffer = pinfold_buffer_new(kind, SIZE, 4096, &error);
-  if (!buffer && kind != PINFOLD_ALIGNED) {
+  if (!buffer && may_lack(kind)) {
     printf("skipped: %s\n", error.message);
     return;
   }
+  CHECK(buffer);
   uint32_t *words = pinfold_buffer_data(buffer);
   uint64_t before = 0, after = 0;
   bool has_address = kind == PINFOLD_CONTIGUOUS && pinfold_probe_physical_addresses(NULL) == PINFOLD_OK;

@@ -1,4 +1,4 @@
-/* Two threads free the same buffers at the same time. See Note [Double frees] in src/pool/slot.rs. */
+/* Two threads free the same buffers at the same time. See Note [Double frees] in src/pool/map/slot.rs. */
 #include "stress.h"
 #include <fcntl.h>
 #include <sched.h>
@@ -78,17 +78,20 @@ int main(void) {
   /* Each second free prints a line. */
   FILE *errors = tmpfile();
   CHECK(errors && fcntl(fileno(errors), F_SETFL, O_APPEND) == 0);
-  if (!getenv("SHOW_ERRORS")) CHECK(dup2(fileno(errors), STDERR_FILENO) >= 0);
-  for (uint64_t round = setting("ROUNDS", 3); round > 0; round--)
+  CHECK(dup2(fileno(errors), STDERR_FILENO) >= 0);
+  /* Two frees seldom meet while the machine is busy, so this goes on until some have. */
+  size_t coincidences = 0;
+  bool can_meet = sysconf(_SC_NPROCESSORS_ONLN) > 1 && !getenv("EMULATED");
+  for (uint64_t round = 0; round < setting("ROUNDS", 3) || (can_meet && !coincidences); round++) {
     for (size_t s = 0; s < COUNT(sizes); s++) {
       size = sizes[s];
       count = size < 4096 ? BUFFERS : BUFFERS / 4;
       race(free_all_then_allocate);
       race(work_without_a_cache);
     }
-
-  size_t coincidences = 0;
-  rewind(errors);
-  for (char line[512]; fgets(line, sizeof line, errors);) coincidences += strstr(line, "at once") != NULL;
-  printf("%zu frees came at the same instant%s\n", coincidences, coincidences ? "" : ", so that case is skipped");
+    rewind(errors);
+    for (char line[512]; fgets(line, sizeof line, errors);) coincidences += strstr(line, "at once") != NULL;
+    CHECK(ftruncate(fileno(errors), 0) == 0);
+  }
+  if (!coincidences) puts("skipped: frees at the same instant need two real CPUs");
 }

@@ -9,7 +9,7 @@ static void gaps_leave_mappings_to_the_program(pinfold_kind kind, size_t count, 
   for (size_t i = 0; i < count; i++) {
     pinfold_error error;
     data[i] = pinfold_alloc(kind, size, 16, &error);
-    if (!data[i] && i < count / 2 && kind != PINFOLD_ALIGNED && (error.status == PINFOLD_LOCK_LIMIT || error.status == PINFOLD_OUT_OF_MEMORY))
+    if (!data[i] && i < count / 2 && may_lack(kind) && (error.status == PINFOLD_LOCK_LIMIT || error.status == PINFOLD_OUT_OF_MEMORY))
       printf("skipped: %zu %s buffers: %s\n", count, kind_names[kind], error.message), exit(0);
     CHECK(data[i]);
   }
@@ -36,7 +36,7 @@ static void a_request_is_not_rounded_to_a_power_of_two(pinfold_kind kind) {
   size_t size = 129 * MIB + 512 * KIB;
   pinfold_error error;
   void *large = pinfold_alloc(kind, size, 64, &error);
-  if (error.status == PINFOLD_LOCK_LIMIT) printf("skipped: %s\n", error.message), exit(0);
+  if (error.status == PINFOLD_LOCK_LIMIT && may_lack(kind)) printf("skipped: %s\n", error.message), exit(0);
   CHECK(large && stats_of(kind).held_bytes <= size + size / 100);
 }
 

@@ -57,8 +57,7 @@ static inline size_t find_kinds(pinfold_kind kinds[KINDS]) {
   for (pinfold_kind kind = 0; kind < KINDS; kind++) {
     pinfold_error error;
     void *data = pinfold_alloc(kind, 1, 1, &error);
-    /* With the fake driver on the path, only Contiguous depends on the machine. */
-    CHECK(data || kind == PINFOLD_CONTIGUOUS || (is_cuda(kind) && !getenv("NEEDS_CUDA")));
+    CHECK(data || may_lack(kind));
     if (data) kinds[count++] = kind;
     else printf("skipped: %s: %s\n", kind_names[kind], error.message);
     pinfold_free(data);

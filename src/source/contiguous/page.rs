@@ -7,6 +7,9 @@ use crate::sys::pagemap::{self, Pagemap};
 use crate::sys::{Errno, capacity};
 use std::mem::ManuallyDrop;
 
+/// From Linux 6.1. The libc crate has it only for glibc.
+const MADV_COLLAPSE: libc::c_int = 25;
+
 /// A mapping that has not been handed out. Dropping it unmaps it.
 pub struct Mapping(Extent);
 
@@ -136,7 +139,7 @@ fn take_transparent(align: usize) -> Result<Mapping, Error> {
     }
     // This compacts memory if it must, whatever the settings for page faults are.
     // SAFETY: collapsing changes no contents.
-    match unsafe { memory::advise(page.0, libc::MADV_COLLAPSE) } {
+    match unsafe { memory::advise(page.0, MADV_COLLAPSE) } {
         _ if is_one_run(page.0, size)? => Ok(page),
         // An emulator may report success and do nothing.
         Ok(()) | Err(Errno(libc::EINVAL)) => Err(error!(

@@ -1,7 +1,7 @@
 # The fake driver. Put $(FAKE_CUDA) or $(FAKE_TX2) on LD_LIBRARY_PATH to use it.
-FAKE_CUDA := $(abspath $(BUILD))/fake-cuda/desktop
-FAKE_TX2 := $(abspath $(BUILD))/fake-cuda/tx2
-FAKE_PARTIAL := $(abspath $(BUILD))/fake-cuda/partial
+FAKE_CUDA := $(BUILD)/fake-cuda/desktop
+FAKE_TX2 := $(BUILD)/fake-cuda/tx2
+FAKE_PARTIAL := $(BUILD)/fake-cuda/partial
 FAKE_DRIVERS := $(addsuffix /libcuda.so.1,$(FAKE_CUDA) $(FAKE_TX2) $(FAKE_PARTIAL))
 
 $(FAKE_TX2)/libcuda.so.1: private CPPFLAGS += -DTX2

@@ -1,3 +1,5 @@
+# The comparisons with the peers. Those that need a GPU are in gpu/bundle.mk.
+
 BENCHES += alloc
 $(BUILD)/benches/alloc: private LDLIBS += -lm
 bench-alloc: $(BUILD)/benches/alloc
@@ -26,3 +28,19 @@ bench-workloads: $(BUILD)/benches/workloads
 BENCHES += latency
 bench-latency: $(BUILD)/benches/latency
 	$<
+
+BENCHES += contiguous
+bench-contiguous: $(BUILD)/benches/contiguous
+	@$(RUN_EACH) env $<
+
+BENCHES += scale
+bench-scale: $(BUILD)/benches/scale
+	$<
+
+# Runs every benchmark, keeps the output, and redraws the README's chart from it.
+.PHONY: chart
+chart:
+	@mkdir -p $(BUILD)
+	+$(MAKE) bench | tee $(BUILD)/bench.txt
+	awk -f scripts/chart.awk $(BUILD)/bench.txt >$(BUILD)/speed.svg
+	mv $(BUILD)/speed.svg docs/speed.svg

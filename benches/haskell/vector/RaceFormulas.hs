@@ -37,7 +37,7 @@ main :: IO ()
 main = do
   hSetBuffering stdout LineBuffering
   filters <- getArgs
-  (Just ask, Just answers, _, _) <- createProcess (proc "/usr/bin/python3" ["haskell/bench/vector/numexpr_peer.py"]) {std_in = CreatePipe, std_out = CreatePipe}
+  (Just ask, Just answers, _, _) <- createProcess (proc "/usr/bin/python3" ["benches/haskell/vector/numexpr_peer.py"]) {std_in = CreatePipe, std_out = CreatePipe}
   let numexpr title count = hPutStrLn ask (title ++ " " ++ show count) >> hFlush ask >> read <$> hGetLine answers
   putStrLn ("Speed-ups at " ++ show sizes ++ " bytes over Haskell | over C | at 128 elements, the same applied once, 16 applied once | over numexpr")
   rows <- mapM (measure numexpr) [it | it@(Case title _ _) <- cases, all (`elem` words title) filters]

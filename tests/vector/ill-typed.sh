@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: run.sh 'GHC' FOLDER
+# usage: ill-typed.sh 'GHC' FOLDER
 #
 # Each line below is a program that must not compile, and words that the error must have.
 set -u

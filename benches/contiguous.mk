@@ -1,3 +1,0 @@
-BENCHES += contiguous
-bench-contiguous: $(BUILD)/benches/contiguous
-	@$(RUN_EACH) env $<

@@ -1,3 +1,0 @@
-BENCHES += scale
-bench-scale: $(BUILD)/benches/scale
-	$<
