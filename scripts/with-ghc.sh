@@ -54,4 +54,6 @@ if [ ! -e "$root/complete" ]; then
   install_libraries
   touch "$root/complete"
 fi
+# Its hsc2hs would pass clang's flags to gcc.
+sed -i --follow-symlinks -E 's/^(HSC2HS_[CL]=).*/\1/' "$root/ghc/ghc-bootstrap/bin/hsc2hs"
 BUILD=build/ghc-$version CABAL_BUILDDIR=build/ghc-$version/cabal exec "$@"
