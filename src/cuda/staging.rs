@@ -114,7 +114,7 @@ impl Copying {
         self.is_over.load(Relaxed) || self.taken.load(Relaxed) >= self.transfer.size
     }
 
-    /// Sees the piece at `start` copied.
+    /// Helps to copy the piece at `start`, and waits until all of it is done.
     fn complete(&self, start: usize) {
         let (end, copied) = (self.end_of_piece(start), &self.copied[self.place(start)]);
         while self.copy_one(end) {}

@@ -104,7 +104,9 @@ pub fn markable(address: usize, purpose: Purpose) -> Result<Vec<Handle>, Error> 
 /// freed, it is reused only after every stream that it is marked on has passed its mark.
 ///
 /// It is needed only after [`set_marks_everything`](super::set_marks_everything), for memory of
-/// another kind or wrapped, and for a graph. Call it after queueing the work and before the free. On a stream that is capturing, the buffer
+/// another kind or wrapped, and for a graph.
+///
+/// Call it after queueing the work and before the free. On a stream that is capturing, the buffer
 /// is kept for as long as the graph. If the driver cannot place the mark, the call waits for the
 /// stream before it gives the error.
 pub fn record_stream<T: ?Sized>(address: *const T, stream: Stream) -> Result<(), Error> {

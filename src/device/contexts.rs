@@ -6,7 +6,8 @@ use crate::sys::cuda::{self, Context, ContextHandle, Failure, Scope};
 use crate::sys::lock::Lock;
 use std::cell::Cell;
 
-/// Without the home's. Held across no driver call that can wait, and never taken in a forked child.
+/// All but the context that owns our memory, the *home*.
+/// Held across no driver call that can wait, and never taken in a forked child.
 static SEEN: Lock<Vec<Context>> = Lock::new(Vec::new());
 
 thread_local! {
@@ -17,7 +18,8 @@ fn is_now(context: &Context, handle: ContextHandle) -> bool {
     context.handle == handle && context.is_unchanged() == Ok(true)
 }
 
-/// The present life of a context that the driver has just named, if it has been seen.
+/// The context that has this handle now, if it has been seen. The driver reuses the handles of
+/// destroyed contexts.
 pub fn find(handle: ContextHandle) -> Option<Context> {
     let mut likely = [home::current().map(|home| home.context), LAST_SEEN.get()]
         .into_iter()

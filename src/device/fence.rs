@@ -114,7 +114,7 @@ pub fn attend(audience: Audience, patience: Option<Duration>) -> Result<Outcome,
     WORKER.wake_if_possible();
     let has_finished = wait::eagerly(patience, || {
         if !WORKER.has_thread() && FINISHED.load(SeqCst) < sealed {
-            // None could be started, so this caller cannot give up.
+            // No thread could be started, so the caller runs the round itself, with no time limit.
             run_round();
         }
         FINISHED.load(SeqCst) >= sealed
@@ -138,7 +138,7 @@ fn audience() -> Audience {
     keenest.unwrap_or(Audience::Nobody)
 }
 
-/// Gives the audience that it began with.
+/// Runs one round, and says who was waiting when it began.
 fn run_round() -> Audience {
     let _uncancellable = Uncancellable::new();
     let mut rounds = ROUNDS.lock();
@@ -168,7 +168,7 @@ fn run_round() -> Audience {
 fn work() -> Option<Duration> {
     while is_running() {
         if run_round() == Audience::Hurried {
-            // Such callers come again sooner than a thread could be woken.
+            // A producer at the cap asks again sooner than this thread could be woken.
             wait::eagerly(Some(policy::EAGER_SPIN), is_running);
         }
     }

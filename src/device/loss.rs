@@ -54,7 +54,8 @@ pub fn recover() {
     }
 }
 
-/// Tells the pools what the driver has taken, and makes no context. Returns whether that may be news.
+/// Tells the pools which memory went with a destroyed context, and makes no context.
+/// Returns whether they may not have known.
 pub fn notice() -> Result<bool, Error> {
     let Some(home) = home::current().filter(|_| !is_forked_child()) else {
         return Ok(false);
@@ -68,7 +69,7 @@ pub fn notice() -> Result<bool, Error> {
     if !is_alive {
         write_off(home.life);
     }
-    // Another thread may have written off an earlier life a moment ago.
+    // Another thread may have just reported the loss of an earlier context.
     Ok(!is_alive || home.life > 1)
 }
 

@@ -38,7 +38,7 @@ pub struct Ticket {
     number: u64,
 }
 
-/// The marks and events of one life of one context.
+/// The marks and events of one context, until it is destroyed.
 struct ContextMarks {
     handle: ContextHandle,
     /// `None` for lent events, whose context cannot die.

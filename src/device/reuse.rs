@@ -57,7 +57,7 @@ fn uses_fences() -> bool {
 /// With `patience` it may give up and return false. Without, it fails at the timeout.
 ///
 /// For a program that marks everything it waits only for the marks, and for two seconds at most.
-/// What follows a true answer may block launches, as it has little or nothing to wait for.
+/// After `true` the caller may make calls that block launches, since the devices have caught up.
 pub fn catch_up(patience: Option<Duration>) -> Result<bool, Error> {
     catch_up_as(
         patience.map_or(Audience::Patient, |_| Audience::Brief),
@@ -118,7 +118,7 @@ pub fn hold_producer<T>(
             (Hold::UntilTimeout, Some(_)) => fence::await_running(timeout())
                 .then_some(true)
                 .ok_or_else(timed_out)?,
-            // A round that was declined has left no stock, and the policy then decides afresh.
+            // A declined round sets the count of modules to 0, so the next decision differs.
             (Hold::For(patience), None) => catch_up(Some(patience))? || fence::stock() == 0,
             (Hold::UntilTimeout, None) if fences.is_hurried => {
                 catch_up_as(Audience::Hurried, None)?
@@ -138,7 +138,8 @@ pub fn hold_producer<T>(
     Ok(None)
 }
 
-/// Loading waits for running kernels. At the first allocation it is least likely that one never ends.
+/// Loads the first modules. Loading waits for running kernels, so it is done at the first
+/// allocation, when an endless kernel is least likely.
 fn load_first_modules() -> Result<(), Error> {
     static LOADED_IN_LIFE: AtomicUsize = AtomicUsize::new(0);
     let life = home::current().map_or(0, |home| home.life);

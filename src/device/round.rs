@@ -16,7 +16,7 @@ pub enum Audience {
     Brief,
     /// A context with no module gets the fence that blocks launches.
     Patient,
-    /// Every context does, since that is the cheaper one.
+    /// Every context gets the fence that blocks launches, which is quicker than spending a module.
     Hurried,
 }
 
@@ -83,7 +83,7 @@ impl Rounds {
         if self.can_use_modules != Some(false)
             && self.restock(|| audience() > Audience::Nobody).is_err()
         {
-            // Without a compiler for PTX, for one, each try would fail as slowly.
+            // A failure such as a missing PTX compiler would only recur, and slowly.
             self.can_use_modules.get_or_insert(false);
         }
         Ok(true)

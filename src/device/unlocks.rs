@@ -64,7 +64,7 @@ impl Unlock {
         // SAFETY: the devices are done with it, or this is a child, which they cannot reach.
         match unsafe { home::unregister(self.id) } {
             true => self.deleter.take().into_iter().for_each(Job::queue),
-            // Whoever got these addresses next would have the device read the old pages.
+            // If these addresses were reused while registered, the device would read the old pages.
             false => std::mem::forget(self),
         }
     }

@@ -25,7 +25,8 @@ pub enum Advice {
     },
     /// Drop the open groups, and make a collection due unless there have been more than so many.
     Collect(u32),
-    /// See that somebody asks again after the next collection.
+    /// Arm the janitor: a finalizer that asks for advice after the next collection, in case no
+    /// allocation does.
     ArmJanitor {
         round: usize,
     },
@@ -36,13 +37,13 @@ pub enum Advice {
 
 /// A group and its witness. Dropping it frees the group's memory.
 pub struct Watch {
-    /// A weak way back to Haskell's side of the group.
+    /// A stable pointer to a weak one, which leads to Haskell's side of the group.
     root: Root,
     witness: Witness,
     /// Haskell uses this too, while it holds the witness.
     group: NonNull<Group>,
     capability: usize,
-    /// The collections before it was made or, once it is dead, before that was found.
+    /// The count of collections when it was made or, once it is dead, when that was found.
     since: u32,
     is_old: bool,
     has_alarm: bool,
@@ -85,7 +86,7 @@ pub struct Collector {
     quota: usize,
     /// When we noticed the last collection.
     resumed: Instant,
-    /// When we asked for one that we have yet to notice, and how things stood.
+    /// When we asked for a collection that we have yet to notice, and the snapshot of that time.
     asked: Option<(Instant, Snapshot)>,
     survived_bytes: usize,
     kept_bytes: usize,
@@ -120,7 +121,7 @@ impl Collector {
         }
     }
 
-    /// For lists that a fork has torn. Their groups are never freed.
+    /// Forgets lists that a fork left half changed. Their groups are never freed.
     pub fn start_afresh(&mut self) {
         let fresh = Self {
             is_distrusted: self.is_distrusted,
@@ -135,7 +136,7 @@ impl Collector {
         self.young.len() + self.old.len() + self.to_review.len()
     }
 
-    /// Of those, the ones that have members.
+    /// The groups that have members and are not known to be dead.
     pub fn occupied_groups(&self) -> usize {
         let all = self.young.iter().chain(&self.to_review).chain(&self.old);
         all.filter(|watch| watch.group().members() > 0).count()

@@ -65,7 +65,8 @@ pub struct Group {
     pub kind: Kind,
     pub placement: Placement,
     pub intake: Intake,
-    /// A block on its way in. If STM abandons the thread that waited for it, it goes with the group.
+    /// A block that is allocated but not yet a member. Keeping it here frees it with the group,
+    /// if STM abandons the thread that asked for it.
     pub arriving: Parked,
     /// Held for nanoseconds, by calls that a collection or a fork waits for.
     state: SpinMutex<State>,

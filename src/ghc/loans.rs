@@ -93,7 +93,8 @@ impl Drop for Loan {
     }
 }
 
-/// From an unsafe foreign call. Says whether more will come back.
+/// Frees the roots of released handles, and says whether any handle is still out.
+/// Haskell calls it in an unsafe foreign call.
 pub fn free_returned() -> bool {
     let mut deferred = DEFERRED.lock();
     deferred.returned.clear();

@@ -10,20 +10,22 @@ const MIB: usize = 1 << 20;
 pub const SMALL: usize = 128 * KIB;
 /// The bytes under one witness that small buffers share. At most a quarter is lost at the end.
 const SHARED_BYTES: usize = 4 * SMALL;
-/// The sharing budget of each capability. It holds a round of temporaries, with room to spare.
+/// The most bytes, for each capability, in groups that one live buffer keeps whole. It holds the
+/// temporaries of one minor collection with room to spare.
 const SHARING_BUDGET: usize = 8 * MIB;
 /// Each capability allocates at least this much between the minor collections that we ask for.
 /// Buffers that cycle through so little stay in the CPU's second cache.
 const LEAST_QUOTA: usize = MIB;
-/// The same where collections are dear. Its chunks still fit the sharing budget.
+/// The largest quota, for programs whose collections are slow. Its chunks still fit the sharing budget.
 const MOST_QUOTA: usize = SHARING_BUDGET - 2 * SHARED_BYTES;
-/// Between those two, the program runs so many times as long as the collection that follows.
+/// A quota is set so that the program runs this many times as long as the collection that follows.
 const RUN_PER_COLLECTION: f64 = 6.0;
 /// Old buffers grow by at least this much between the major collections that we ask for.
 const LEAST_OLD_GROWTH: usize = 4 * MIB;
 /// No more than this share of a limit is young, and no more than this share is shared.
 const LIMIT_SHARE: usize = 8;
-/// The work between two minor collections costs at least ten times what collecting so many bytes does.
+/// Each minor collection earns a major one of so many heap bytes, to look for dead chunks. That
+/// keeps those major collections under a tenth of the program's time.
 const RETRIED_BYTES_PER_MINOR: usize = 2 * KIB;
 /// Every collection goes through all groups' roots, which for so many takes some microseconds.
 const MOST_GROUPS: usize = 2000;
@@ -54,7 +56,7 @@ pub struct Request {
     pub can_keep_chunk: bool,
 }
 
-/// Where the next buffer goes. A number gives the bytes of its like that may follow it there.
+/// Where the next buffer goes. A number gives the bytes of similar buffers that its group may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     /// GHC's pinned heap, until the next collection.
@@ -184,7 +186,8 @@ pub fn next_quota(now: &Snapshot, run: Duration, collection: Duration) -> usize 
     (3 * now.quota + (wanted as usize).clamp(LEAST_QUOTA, MOST_QUOTA)) / 4
 }
 
-/// Never sooner than GHC would collect for the same buffers on its heap, unless a limit is near.
+/// Whether to ask for a minor collection. That is never sooner than GHC would collect for the same
+/// buffers on its heap, unless a limit is near.
 pub fn wants_minor(now: &Snapshot) -> bool {
     // Where buffers outlive one collection, an early second one would promote them.
     let quota = now.quota.max((4 * now.survived_bytes).min(MOST_QUOTA / 2));

@@ -29,7 +29,8 @@ pub fn encode(advice: Advice) -> usize {
     argument << 4 | number
 }
 
-/// Does nothing if another collection has followed so many, since one serves all who wanted it.
+/// Makes a collection due, unless the count of collections has passed the given one. Threads that
+/// ask at the same time are all served by one collection.
 #[unsafe(no_mangle)]
 extern "C" fn pinfold_hs_make_collection_due(collections: u32) {
     let runtime = step(|collector| collector.runtime);

@@ -63,7 +63,7 @@ unsafe extern "C" fn pinfold_hs_new_group(
     made.and_then(Result::ok).unwrap_or(0)
 }
 
-/// A new group for the live members of `dissolved` and its like, or null. It takes over `root`.
+/// A new group for the live members of `dissolved` and of similar groups, or null. It takes over `root`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pinfold_hs_new_survivors(
     root: usize,
@@ -83,7 +83,8 @@ unsafe extern "C" fn pinfold_hs_new_survivors(
         .map_or(0, |group| group.as_ptr() as usize)
 }
 
-/// A member's address above its number's low byte, which is all that a tracked group's has; or 0.
+/// Adds a block to a group. The result has the address in its upper bytes and the member's number
+/// in the lowest, which is enough for a tracked group. It is 0 if the group has no room.
 #[inline(always)]
 fn join(group: &Group, memory: Memory, address: usize, bytes: usize) -> Result<usize, Error> {
     const { assert!(policy::TRACKED_MEMBERS <= 256) };

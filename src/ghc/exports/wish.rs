@@ -35,7 +35,7 @@ impl Wish {
             size,
             align,
             is_zeroed: self.0 & Self::ZEROED != 0,
-            // So that it answers as it would in a chunk or on GHC's heap.
+            // Lookups miss a small plain buffer in a chunk or on GHC's heap, so they miss this one too.
             is_hidden: self.need() == Need::Plain && policy::is_small(size.max(align)),
         }
     }

@@ -28,7 +28,7 @@ allocatePlain :: Int -> Int -> IO (ForeignPtr a)
 allocatePlain (I# size) (I# align) = revealPointer (plain# size align)
 {-# INLINE allocatePlain #-}
 
--- | A block of the pool to itself.
+-- | A buffer that is one whole block of the pool, so that lookups find its exact bounds.
 allocateExact :: Wish -> Int -> Int -> IO (ForeignPtr a)
 allocateExact (Wish (I# wish)) (I# size) (I# align) = revealPointer (exact# wish size align)
 {-# INLINE allocateExact #-}
@@ -59,7 +59,7 @@ exact# :: Int# -> Int# -> Int# -> HiddenPointer
 exact# wish# size# align# s = hidePointer quickly s
   where
     (wish, size, align) = (Wish (I# wish#), I# size#, I# align#)
-    -- This is the category of the kind's small buffers. Its group refuses any other.
+    -- Try the open group for the kind's small buffers first. It refuses a buffer of any other sort.
     quickly =
       readOpening (Category (kindNumber wish)) >>= \case
         InGroup group -> admit group (\core -> c_add core wish size align) (const slowly) pure

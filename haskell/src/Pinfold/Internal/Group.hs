@@ -55,7 +55,7 @@ type MemberKey = Key GroupKey
 -- | Each member's key, at the member's number.
 type MemberKeys = SmallMutableArray RealWorld (Maybe (Weak MemberKey))
 
--- | The core's way back to a group, which does not keep that alive.
+-- | What the core holds in order to find a group. It is weak, so that the group can die.
 type Root = IORef (Maybe (Weak Group))
 
 -- | Has a foreign call make a group, tracked or not, from a root that it takes over and a witness's

@@ -10,7 +10,7 @@ import GHC.ForeignPtr (ForeignPtr (..))
 import GHC.Ptr (Ptr (..))
 import Pinfold.Internal.Contents (contentsKeepingArray)
 
--- | Whether the core's last word still sends this size and alignment to 'onHeap'.
+-- | Whether the core's latest advice was the heap for this size and alignment, with no collection since.
 mayUseHeap :: Int -> Int -> IO Bool
 mayUseHeap size align = do
   largest <- peek permit

@@ -9,13 +9,13 @@ import GHC.Exts
 import GHC.IO (IO (..))
 import GHC.Weak (Weak (..))
 
--- | Only the variable counts, because the optimiser may copy or drop the box.
+-- | A key's identity is its variable, because the optimiser may copy or drop the box around that.
 data Key a = Key (MutVar# RealWorld [a])
 
 newKey :: a -> IO (Key a)
 newKey kept = IO $ \s -> case newMutVar# [kept] s of (# s', variable #) -> (# s', Key variable #)
 
--- | Evaluates them first, since a thunk could keep more.
+-- | Replaces what the key keeps alive. It evaluates the new values, since a thunk could keep more.
 keepOnly :: Key a -> [a] -> IO ()
 keepOnly (Key variable) kept = foldr seq (IO (\s -> (# writeMutVar# variable kept s, () #))) kept
 

@@ -65,7 +65,7 @@ placementFor request = follow $ \hasSwept -> myCapability >>= \own -> calling c_
 catchUp :: IO ()
 catchUp = void (follow c_adviseIdle)
 
--- | Does as the core advises, until it has no more chores.
+-- | Does as the core advises, until the advice is a place for the buffer.
 follow :: (CBool -> IO Advice) -> IO Placement
 follow ask = start >> go 0
   where

@@ -35,7 +35,7 @@ collectYoung = dropOpenings >> uninterrupted performMinorGC >> catchUp
 
 -- | One major collection. If that frees nothing, the finalizers that it starts may be holding the
 -- memory, so we wait for them, but only briefly.
--- It takes the number of such collections that have just been in vain.
+-- The argument counts the major collections in a row that have freed nothing.
 collectOld :: Int -> IO ()
 collectOld idleRounds = do
   before <- progress
@@ -55,11 +55,11 @@ collectOld idleRounds = do
     -- Unlike threadDelay, this is no interruptible operation.
     nap = void . uninterrupted . c_usleep
 
--- | Counts one more round in vain, or starts again if there has been progress.
+-- | How many rounds in a row have freed nothing, the latest included.
 idleRoundsAfter :: Progress -> Int -> IO Int
 idleRoundsAfter before idleRounds = (\after -> if steps after == steps before then idleRounds + 1 else 0) <$> progress
 
--- | It takes two collections to free a block that a finalizer had.
+-- | Collects until nothing more is freed. A block that a finalizer had takes two collections.
 reclaimAll :: IO ()
 reclaimAll = catchUp >> collectYoung >> go (0 :: Int) (0 :: Int)
   where
