@@ -79,6 +79,19 @@ static void idle_memory_goes_back_around_survivors(void) {
   check_balanced(PINFOLD_ALIGNED);
 }
 
+static void trim_waits_for_memory_that_is_on_its_way_back(void) {
+  /* Small pages take long enough to unmap. */
+  pinfold_set_huge_pages(false);
+  CHECK(pinfold_set_idle_return(PINFOLD_ALIGNED, 20, NULL) == PINFOLD_OK);
+  for (int round = 0; round < 5; round++) {
+    void *data = memset(must_alloc(PINFOLD_ALIGNED, 100 * MIB, 64), 1, 100 * MIB);
+    size_t peak = process_bytes("VmRSS:");
+    pinfold_free(data);
+    for (int waited = 0; process_bytes("VmRSS:") > peak - 2 * MIB; waited++) CHECK(waited < 600000 && usleep(100) == 0);
+    check_balanced(PINFOLD_ALIGNED);
+  }
+}
+
 int main(void) {
   for (pinfold_kind kind = PINFOLD_ALIGNED; kind <= PINFOLD_LOCKED; kind++) {
     the_whole_limit_is_usable(kind, 64 * KIB, 64);
@@ -89,4 +102,5 @@ int main(void) {
   threads_share_a_slab_only_when_memory_is_short();
   growing_sizes_do_not_pile_up();
   idle_memory_goes_back_around_survivors();
+  trim_waits_for_memory_that_is_on_its_way_back();
 }

@@ -14,7 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 impl Supply {
     /// Gives back all that no buffer uses, from every thread's cache.
     pub fn give_back_all(&self) {
-        if self.central().spans.regions().next().is_some() {
+        // A region that another thread is unmapping is in no list, and is held until that is done.
+        if self.held() > 0 || self.central().spans.regions().next().is_some() {
             threads::drain_all(self.kind, || self.central().shorten_quarantine(0));
             let _source_calls = self.source_calls.lock();
             let free_spans = self.central().spans.cached.bytes();
