@@ -381,21 +381,60 @@ pub fn idle_tick(idle_return: Duration) -> Duration {
 // ---- Huge pages; see Note [Huge pages on trial]
 
 /// What gets huge pages before there is any evidence that the program fills its buffers.
-pub const FIRST_HUGE_CREDIT: usize = 40 * MIB;
-/// Memory on trial is judged in pieces of this size,
-pub const TRIAL_LEN: usize = 64 * MIB;
-/// and so many of them at a time, which takes about 0.1 ms.
+const FIRST_HUGE_CREDIT: usize = 40 * MIB;
+/// Memory on trial is judged in pieces of this size, so a shorter run of writes proves nothing.
+pub const TRIAL_LEN: usize = 32 * MIB;
+/// So many trials are looked at in turn each time, which takes about 0.1 ms,
 pub const TRIALS_PER_REVIEW: usize = 8;
+/// and so many of the newest: as many as one credit can have samples.
+pub const NEWEST_TRIALS: usize = 3;
 
-/// What may get huge pages after a dense verdict. The cost of being wrong stays a share of what
-/// the program has really filled, and a program that fills a lot meets few samples.
-pub fn huge_credit(filled: usize) -> usize {
-    FIRST_HUGE_CREDIT + filled / 2
+/// The right to huge pages, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Credit {
+    pub left: usize,
+    /// What the program has been seen to fill, and is still in the pool.
+    pub filled: usize,
 }
 
-/// How much of a credit is spent before the next sample. The rest gives the verdict time to arrive.
-pub const fn credit_before_sample(credit: usize) -> usize {
-    credit / 4 * 3
+impl Credit {
+    pub const FIRST: Self = Self {
+        left: FIRST_HUGE_CREDIT,
+        filled: 0,
+    };
+
+    /// The cost of being wrong stays a share of what the program has really filled.
+    fn most(filled: usize) -> usize {
+        FIRST_HUGE_CREDIT + filled / 2
+    }
+
+    fn capped(left: usize, filled: usize) -> Self {
+        let left = left.min(Self::most(filled));
+        Self { left, filled }
+    }
+
+    /// `len` bytes that prove full earn half as much, and give back the credit that they took.
+    pub fn after_fill(self, len: usize, took_credit: bool) -> Self {
+        let earned = len / 2 + if took_credit { len } else { 0 };
+        Self::capped(self.left + earned, self.filled + len)
+    }
+
+    pub fn after_losing(self, len: usize) -> Self {
+        Self::capped(self.left, self.filled.saturating_sub(len))
+    }
+
+    /// How much one sample stands for. The rest of the credit gives its verdict time to arrive, and
+    /// a program that fills a lot meets few samples.
+    pub fn stretch(self) -> usize {
+        Self::most(self.filled) / 2
+    }
+}
+
+/// Which of a sample's pages are left for the program to bring in. Each costs a system call and a
+/// fault. Their distance is odd, so that they do not all fall on the starts of equal buffers.
+pub fn probes(pages: usize) -> impl Iterator<Item = usize> {
+    let distance = (pages / 8).saturating_sub(1) | 1;
+    (distance / 2..pages).step_by(distance).take(8)
 }
 
 /// The first large block gets huge pages throughout if it would fit in memory, so that a program
@@ -404,36 +443,29 @@ pub fn is_large(block_len: usize) -> bool {
     block_len > FIRST_HUGE_CREDIT
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Density {
-    Dense,
-    Sparse,
-    Unknown,
+/// Whether a trial of `len` bytes counts as filled. Rounding up to classes leaves some unwritten.
+pub fn is_full(len: usize, written: usize) -> bool {
+    written >= len / 4 * 3
 }
 
-/// Judges `len` bytes on small pages, of which `resident` are in use where huge pages would have
-/// taken `if_huge`. A few full huge pages may be just the start of a long buffer, and one that is
-/// partly written may be where a fill has got to.
-pub fn density(len: usize, resident: usize, if_huge: usize, huge_page: usize) -> Density {
-    if resident >= if_huge.max(len.min(10 * MIB)) / 5 * 4 {
-        Density::Dense
-    } else if if_huge > huge_page && resident < if_huge / 2 {
-        Density::Sparse
-    } else {
-        Density::Unknown
-    }
+/// Whether huge pages would be wasted on small pages of which `resident` bytes are in use, where huge
+/// ones would have taken `if_huge`. One that is partly written may be where a fill has got to.
+pub fn is_sparse(resident: usize, if_huge: usize, huge_page: usize) -> bool {
+    if_huge > huge_page && resident < if_huge / 2
 }
 
 /// How many trials, of all ages, show how much the program writes.
 pub const TRIALS_SAMPLED: usize = 4;
 
-/// Judges by `len` bytes on trial that have earned no huge pages. A program that writes over a
-/// sixty-fourth would in time touch all that it holds.
-pub fn writes_without_filling(len: usize, resident: usize) -> Writes {
-    if resident <= len / 64 {
-        Writes::NextToNothing
-    } else {
-        Writes::Part
+/// Judges a pool with `filled` bytes and `unproven` ones, of which `sampled` were looked at and had
+/// `written`. A program that writes over a sixty-fourth would in time touch all that it holds.
+pub fn writes(filled: usize, unproven: usize, sampled: usize, written: usize) -> Writes {
+    let estimate = unproven as u128 * written as u128 / sampled.max(1) as u128;
+    let (written, all) = (filled + estimate as usize, filled + unproven);
+    match written {
+        _ if written >= all / 2 => Writes::Most,
+        _ if written > all / 64 => Writes::Part,
+        _ => Writes::NextToNothing,
     }
 }
 

@@ -272,30 +272,64 @@ fn free_spans_that_do_not_fit_go_back() {
 }
 
 #[test]
-fn only_a_long_or_a_full_trial_is_dense() {
-    for (len, resident, if_huge, expected) in [
-        (2 * MIB, 0, 0, Density::Unknown),
-        (2 * MIB, 2 * MIB, 2 * MIB, Density::Dense),
-        (2 * MIB, PAGE, 2 * MIB, Density::Unknown),
-        (64 * MIB, 2 * MIB, 2 * MIB, Density::Unknown),
-        (64 * MIB, 9 * MIB, 10 * MIB, Density::Dense),
-        (64 * MIB, 6 * MIB, 64 * MIB, Density::Sparse),
-        (64 * MIB, 40 * MIB, 64 * MIB, Density::Unknown),
+fn credit_is_at_most_the_first_and_half_of_what_is_filled() {
+    let credit = |left: usize, filled: usize| Credit {
+        left: left * MIB,
+        filled: filled * MIB,
+    };
+    for (before, len, took_credit, after) in [
+        (credit(0, 0), 20, true, credit(30, 20)),
+        (credit(0, 0), 20, false, credit(10, 20)),
+        (credit(40, 0), 1000, true, credit(540, 1000)),
     ] {
+        assert_eq!(before.after_fill(len * MIB, took_credit), after);
+        assert!(after.stretch() < Credit::most(after.filled));
+    }
+    for (lost, after) in [(100, credit(490, 900)), (2000, credit(40, 0))] {
+        assert_eq!(credit(540, 1000).after_losing(lost * MIB), after);
+    }
+}
+
+#[test]
+fn a_run_of_writes_is_neither_full_nor_sparse() {
+    for (written, if_huge, full, sparse) in [
+        (0, 0, false, false),
+        (PAGE, 2 * MIB, false, false),
+        (10 * MIB, 12 * MIB, false, false),
+        (3 * MIB, 32 * MIB, false, true),
+        (28 * MIB, 32 * MIB, true, false),
+    ] {
+        let decided = (
+            is_full(TRIAL_LEN, written),
+            is_sparse(written, if_huge, 2 * MIB),
+        );
+        assert_eq!(decided, (full, sparse), "{written}");
+    }
+}
+
+#[test]
+fn probes_span_a_sample_of_any_size() {
+    for (pages, count, last) in [(1, 1, 0), (512, 8, 472), (8192, 8, 7672)] {
         assert_eq!(
-            density(len, resident, if_huge, 2 * MIB),
-            expected,
-            "{resident} of {len}"
+            (probes(pages).count(), probes(pages).last()),
+            (count, Some(last))
         );
     }
 }
 
 #[test]
-fn a_tenth_is_not_next_to_nothing() {
-    assert_eq!(
-        [0, 32 * PAGE, 6 * MIB].map(|resident| writes_without_filling(64 * MIB, resident)),
-        [NextToNothing, NextToNothing, Part]
-    );
+fn writes_are_judged_over_the_whole_pool() {
+    for (filled, unproven, written, expected) in [
+        (0, 0, 0, Most),
+        (GIB, 100 * MIB, 0, Most),
+        (0, GIB, 40 * MIB, Most),
+        (0, GIB, 6 * MIB, Part),
+        (100 * MIB, GIB, 0, Part),
+        (0, GIB, 32 * PAGE, NextToNothing),
+    ] {
+        let decided = writes(filled, unproven, 64 * MIB, written);
+        assert_eq!(decided, expected, "{filled}, {written}");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ static void little_written_costs_little(size_t count, size_t size, size_t writte
   size_t before = process_bytes("VmRSS:");
   for (size_t i = 0; i < count; i++) memset(must_alloc(PINFOLD_ALIGNED, size, 64), 1, written);
   usleep(50000);
-  size_t first_large = size > 32 * MIB ? size : 0;
+  size_t first_large = size > 40 * MIB ? size : 0;
   CHECK(process_bytes("VmHWM:") - before < allowed + first_large + count * (written + 3 * 4096));
 }
 
@@ -45,6 +45,21 @@ static void filled_buffers_get_them(size_t count, size_t size) {
   CHECK(huge_page_bytes() > count * size / 4 * 3);
 }
 
+static void filling_after_a_sparse_start_gets_them(void) {
+  little_written_costs_little(200, 2 * MIB, 64);
+  for (size_t i = 0; i < 256; i++) memset(must_alloc(PINFOLD_ALIGNED, 4 * MIB, 64), 1, 4 * MIB);
+  CHECK(huge_page_bytes() > 256 * 4 * MIB / 2);
+}
+
+/* A sample has pages dropped from it, which must never be ones that the program has. */
+static void samples_lose_no_contents(void) {
+  static char *buffers[200];
+  for (size_t i = 0; i < COUNT(buffers); i++) buffers[i] = must_alloc(PINFOLD_ALIGNED, 2 * MIB, 64);
+  for (size_t i = 0; i < COUNT(buffers); i++) memset(buffers[i], 1, 2 * MIB);
+  for (size_t i = 0; i < COUNT(buffers); i++)
+    for (size_t at = 0; at < 2 * MIB; at += 4096) CHECK(buffers[i][at] == 1);
+}
+
 static void they_can_be_turned_off(void) {
   pinfold_set_huge_pages(false);
   size_t before = huge_page_bytes();
@@ -59,6 +74,7 @@ int main(void) {
   IN_CHILD(little_written_costs_little(1500, 2 * MIB, 64));
   IN_CHILD(little_written_costs_little(20000, 100000, 64));
   IN_CHILD(little_written_costs_little(100, 20 * MIB, 2 * MIB + 64));
+  for (size_t size = 31 * MIB; size < 200 * MIB; size += size / 4) IN_CHILD(little_written_costs_little(100, size, size / 10));
   IN_CHILD(little_written_costs_little(30, 100 * MIB, 64));
   IN_CHILD(a_program_that_stops_filling_stops_getting_them());
   IN_CHILD(churn_of_large_buffers_stays_small());
@@ -67,5 +83,7 @@ int main(void) {
   IN_CHILD(filled_buffers_get_them(1, 256 * MIB));
   IN_CHILD(filled_buffers_get_them(64, 4 * MIB));
   IN_CHILD(filled_buffers_get_them(50000, 5000));
+  IN_CHILD(filling_after_a_sparse_start_gets_them());
+  IN_CHILD(samples_lose_no_contents());
   IN_CHILD(they_can_be_turned_off());
 }

@@ -1,5 +1,6 @@
 //! Ordinary pages, which appear when they are touched or which `mlock` keeps resident.
 
+mod sample;
 mod trials;
 
 pub use trials::reset_in_child;
@@ -90,7 +91,8 @@ impl Source for Ordinary {
             }
             NewMappings::Unlocked => {}
         }
-        trials::admit(part, block_len);
+        // SAFETY: the pages are vacant.
+        unsafe { trials::admit(part, block_len) };
         Ok(())
     }
 

@@ -4,14 +4,17 @@
 //!
 //! Huge pages make a first fill six times as fast, and cost up to 512 times the memory where little
 //! is written. They also hide how much was written. So new memory gets them only out of a *credit*.
-//! Once that is spent it stays on small pages, *on trial*, where `mincore` shows what huge pages
-//! would have wasted. A dense trial renews the credit, which goes first to memory still on trial.
+//! Once that is spent it stays on small pages, *on trial*, where `mincore` shows what is written.
 //!
-//! One huge page's worth of each credit is put on trial as a *sample*, so that a program that fills
-//! as it allocates has its verdict before the credit runs out. A program that allocates first and
-//! fills later is noticed by the idle thread.
+//! Each stretch that gets huge pages ends in a *sample*, which is a trial too and stands for the
+//! stretch. A trial that proves full earns credit, which goes first to the memory still on trial
+//! beside it. A stretch that is never filled never gives its credit back.
+//!
+//! A program that fills as it allocates is judged when the credit runs low, and so meets no small
+//! pages. One that allocates first and fills later is followed by the idle thread.
 
-use crate::policy::{self, Density, FIRST_HUGE_CREDIT, Writes};
+use super::sample;
+use crate::policy::{self, Credit, Writes};
 use crate::sys::lock::Lock;
 use crate::sys::memory::{self, Extent};
 use crate::sys::{capacity, mappings, residency};
@@ -26,25 +29,32 @@ static WRITES: AtomicU8 = AtomicU8::new(Writes::Most as u8);
 #[derive(Clone, Copy)]
 struct Trial {
     extent: Extent,
-    /// What was resident at the last look. Only a change is evidence of what the program does now.
-    resident: usize,
+    /// For a sample, the bytes of huge pages that it stands for.
+    stretch: Option<usize>,
+    /// Huge pages would mostly be wasted here, as of the last look.
     is_sparse: bool,
 }
 
 struct Trials {
-    /// Oldest first, which is the order in which programs fill what they have allocated.
+    /// In the order of their memory's arrival, which is the order in which most programs fill it.
     open: Vec<Trial>,
+    /// The position after the last trial that proved full, where a fill is likely to be now.
+    front: usize,
     next_to_review: usize,
-    /// When a trial last began or proved dense.
+    /// When a trial last began or proved full.
     last_news: Option<Instant>,
-    credit: usize,
-    /// How much is still to be granted before this credit's sample, unless it has been taken.
-    before_sample: Option<usize>,
+    credit: Credit,
+    /// What has been given huge pages since the last sample.
+    unsampled: usize,
     has_had_large: bool,
-    /// What has been given huge pages since the last verdict.
-    granted: usize,
-    /// What was given huge pages before a dense verdict, and is still in the pool.
-    filled: usize,
+    has_grown_since_verdict: bool,
+}
+
+/// Whether the program can have been given the memory yet.
+#[derive(Clone, Copy, PartialEq)]
+enum Age {
+    Unused,
+    InUse,
 }
 
 pub fn writes() -> Writes {
@@ -58,50 +68,46 @@ pub fn take_news() -> bool {
 
 /// Gives huge pages with no trial, to memory that will all be resident.
 pub fn prefer_huge_pages(extent: Extent) {
-    advise(
-        extent.shrunk_to(memory::huge_page_size()),
-        memory::uses_huge_pages(),
-    );
+    advise(extent.shrunk_to(memory::huge_page_size()), true);
 }
 
 fn advise(extent: Extent, wants_huge_pages: bool) {
     if extent.len > 0 && mappings::may_split() {
-        memory::prefer_huge_pages(extent, wants_huge_pages);
+        memory::prefer_huge_pages(extent, wants_huge_pages && memory::uses_huge_pages());
     }
 }
 
-/// Chooses the pages for memory that has just joined the pool on small ones.
-pub fn admit(extent: Extent, block_len: usize) {
-    let extent = extent.shrunk_to(memory::huge_page_size());
+/// Chooses the pages for memory that is about to join the pool on small ones.
+///
+/// # Safety
+/// Nothing uses the extent.
+pub unsafe fn admit(extent: Extent, block_len: usize) {
+    let huge = memory::huge_page_size();
+    let extent = extent.shrunk_to(huge);
     if extent.len == 0 || !memory::uses_huge_pages() {
         return;
     }
     let mut trials = TRIALS.lock();
-    if trials.credit < extent.len
-        && let Some(newest) = trials.open.len().checked_sub(1)
-    {
-        trials.judge(newest);
-        if trials.credit < extent.len {
-            WRITES.store(trials.sample_writes() as u8, Relaxed);
-        }
+    if trials.credit.left < extent.len || writes() != Writes::Most {
+        trials.judge_likeliest();
+        WRITES.store(trials.sample_writes() as u8, Relaxed);
     }
+    trials.has_grown_since_verdict = true;
+    let last = trials.open.len();
     let is_first_large = policy::is_large(block_len)
         && !std::mem::replace(&mut trials.has_had_large, true)
         && capacity::check_fits(extent.len).is_ok();
-    let len = if is_first_large {
-        extent.len
-    } else {
-        extent.len.min(trials.credit)
-    };
-    let rest = trials.grant(extent, len);
-    rest.pieces(policy::TRIAL_LEN.max(memory::huge_page_size()))
-        .for_each(|piece| trials.begin(piece));
+    if is_first_large {
+        advise(extent, true);
+        let middle = extent.base + extent.len / 2 / huge * huge;
+        return trials.begin_sample(last, middle, extent.len, Age::Unused);
+    }
+    trials.grant(last, extent, Age::Unused);
 }
 
 /// Ends the trials in memory that is about to be emptied or filled by the pool itself.
 pub fn end(extent: Extent) {
     let mut trials = TRIALS.lock();
-    trials.filled = trials.filled.saturating_sub(extent.len);
     let overlapping =
         |trials: &Trials| (trials.open.iter()).position(|trial| trial.extent.overlaps(extent));
     while let Some(position) = overlapping(&trials) {
@@ -115,129 +121,164 @@ pub fn end(extent: Extent) {
             }
         }
     }
+    trials.credit = trials.credit.after_losing(extent.len);
 }
 
-/// Looks at the newest trial and a few others, and says how soon to look again.
+/// Looks at the likeliest trials and a few others, and says how soon to look again.
 pub fn review() -> Option<Duration> {
     let mut trials = TRIALS.lock();
-    let newest = trials.open.len().checked_sub(1)?;
-    trials.judge(newest);
-    for _ in 0..policy::TRIALS_PER_REVIEW.min(newest) {
+    trials.judge_likeliest();
+    for _ in 0..policy::TRIALS_PER_REVIEW.min(trials.open.len()) {
         let position = trials.next_to_review.checked_rem(trials.open.len())?;
         trials.next_to_review = position + usize::from(!trials.judge(position));
     }
+    trials.open.first()?;
     policy::review_pause(trials.last_news?.elapsed())
+}
+
+impl Trial {
+    fn stands_for(&self) -> usize {
+        self.stretch.unwrap_or(self.extent.len)
+    }
+
+    /// How many of its bytes the program has written.
+    fn look(&mut self) -> usize {
+        if self.stretch.is_some() {
+            return sample::written(self.extent);
+        }
+        let now = residency::of(self.extent);
+        self.is_sparse = policy::is_sparse(now.resident, now.if_huge, memory::huge_page_size());
+        now.resident
+    }
+
+    fn wants_huge_pages(&mut self) -> bool {
+        if self.stretch.is_some() || self.is_sparse {
+            return false;
+        }
+        self.look();
+        !self.is_sparse
+    }
 }
 
 impl Trials {
     const fn new() -> Self {
         Self {
             open: Vec::new(),
+            front: 0,
             next_to_review: 0,
             last_news: None,
-            credit: FIRST_HUGE_CREDIT,
-            before_sample: Some(policy::credit_before_sample(FIRST_HUGE_CREDIT)),
+            credit: Credit::FIRST,
+            unsampled: 0,
             has_had_large: false,
-            granted: 0,
-            filled: 0,
+            has_grown_since_verdict: false,
         }
     }
 
     /// With no room to remember it, the memory just stays on small pages.
-    fn begin(&mut self, extent: Extent) {
+    fn begin(&mut self, position: usize, extent: Extent, stretch: Option<usize>) {
         self.last_news = Some(Instant::now());
         HAS_NEWS.store(true, Relaxed);
         if self.open.try_reserve(1).is_ok() {
-            self.open.push(Trial {
+            let trial = Trial {
                 extent,
-                resident: 0,
+                stretch,
                 is_sparse: false,
-            });
+            };
+            self.open.insert(position, trial);
         }
     }
 
-    /// Gives huge pages to about `len` bytes at the start of `extent`, and returns the rest.
-    fn grant(&mut self, extent: Extent, len: usize) -> Extent {
+    fn begin_sample(&mut self, position: usize, base: usize, stretch: usize, age: Age) {
+        let len = memory::huge_page_size();
+        let extent = Extent { base, len };
+        if age == Age::Unused {
+            // SAFETY: by the promise of `admit`'s caller.
+            unsafe { sample::prepare_unused(extent) };
+        }
+        // Otherwise khugepaged would fill in the probes.
+        advise(extent, false);
+        if age == Age::InUse {
+            sample::prepare_in_use(extent);
+        }
+        self.begin(position, extent, Some(stretch));
+    }
+
+    /// Gives huge pages to as much of `extent` as the credit allows, and puts the rest on trial.
+    /// The new trials go in at `position`.
+    fn grant(&mut self, position: usize, extent: Extent, age: Age) {
         let huge = memory::huge_page_size();
-        let granted = Extent { len, ..extent }.shrunk_to(huge);
-        match self.before_sample.take_if(|before| *before < granted.len) {
-            Some(before) => {
-                let base = granted.base + before / huge * huge;
-                advise(Extent::between(granted.base, base), true);
-                advise(Extent::between(base + huge, granted.end()), true);
-                self.begin(Extent { base, len: huge });
+        let len = extent.len.min(self.credit.left) / huge * huge;
+        let (mut base, end) = (extent.base, extent.base + len);
+        let later = self.open.len() - position;
+        self.credit.left -= len;
+        loop {
+            let missing = self.credit.stretch().saturating_sub(self.unsampled);
+            let stretch_end = base + missing.max(1).next_multiple_of(huge);
+            if stretch_end > end {
+                break;
             }
-            None => {
-                self.before_sample = self.before_sample.map(|before| before - granted.len);
-                advise(granted, true);
-            }
+            // The program could fault a huge page into a sample that it already has.
+            let advised = stretch_end - if age == Age::InUse { huge } else { 0 };
+            advise(Extent::between(base, advised), true);
+            let stretch = std::mem::take(&mut self.unsampled) + (stretch_end - base);
+            self.begin_sample(self.open.len() - later, stretch_end - huge, stretch, age);
+            base = stretch_end;
         }
-        self.credit = self.credit.saturating_sub(granted.len);
-        self.granted += granted.len;
-        Extent::between(granted.end(), extent.end())
+        advise(Extent::between(base, end), true);
+        self.unsampled += end - base;
+        for piece in Extent::between(end, extent.end()).pieces(policy::TRIAL_LEN.max(huge)) {
+            self.begin(self.open.len() - later, piece, None);
+        }
     }
 
-    fn sample_writes(&self) -> Writes {
+    fn sample_writes(&mut self) -> Writes {
         // The newest alone would mislead, since other threads may not have written theirs yet.
-        let sample = self
-            .open
-            .iter()
-            .step_by(self.open.len().div_ceil(policy::TRIALS_SAMPLED).max(1));
-        let add = |(len, resident), trial: &Trial| {
-            (
-                len + trial.extent.len,
-                resident + residency::of(trial.extent).resident,
-            )
-        };
-        let (len, resident) = sample.fold((0, 0), add);
-        policy::writes_without_filling(len, resident)
+        let step = self.open.len().div_ceil(policy::TRIALS_SAMPLED).max(1);
+        let add =
+            |(len, written), trial: &mut Trial| (len + trial.extent.len, written + trial.look());
+        let (len, written) = self.open.iter_mut().step_by(step).fold((0, 0), add);
+        let unproven = self.open.iter().map(Trial::stands_for).sum();
+        policy::writes(self.credit.filled, unproven, len, written)
+    }
+
+    /// Looks at the trials at the front for as long as they are full, and then at the newest.
+    fn judge_likeliest(&mut self) {
+        while self.front < self.open.len() && self.judge(self.front) {}
+        for from_end in (1..=policy::NEWEST_TRIALS).rev() {
+            if let Some(position) = self.open.len().checked_sub(from_end) {
+                self.judge(position);
+            }
+        }
     }
 
     /// Looks at one trial, and returns whether that ended it.
     fn judge(&mut self, position: usize) -> bool {
         let trial = &mut self.open[position];
-        let now = residency::of(trial.extent);
-        if std::mem::replace(&mut trial.resident, now.resident) == now.resident {
+        if !policy::is_full(trial.extent.len, trial.look()) {
             return false;
         }
-        match policy::density(
-            trial.extent.len,
-            now.resident,
-            now.if_huge,
-            memory::huge_page_size(),
-        ) {
-            Density::Unknown => false,
-            Density::Sparse => {
-                (trial.is_sparse, self.granted, self.filled) = (true, 0, self.filled / 2);
-                false
-            }
-            Density::Dense => {
-                WRITES.store(Writes::Most as u8, Relaxed);
-                let dense = self.open.remove(position).extent;
-                advise(dense, true);
-                self.filled += std::mem::take(&mut self.granted);
-                self.granted = dense.len;
-                self.renew_credit(position);
-                true
-            }
-        }
+        let full = self.open.remove(position);
+        advise(full.extent, true);
+        self.credit = (self.credit).after_fill(full.stands_for(), full.stretch.is_some());
+        (self.front, self.last_news) = (position, Some(Instant::now()));
+        self.spend_beside(position);
+        true
     }
 
-    /// Spends a fresh credit on the trials that are not sparse, from `first` on and round again.
-    fn renew_credit(&mut self, first: usize) {
-        self.credit = policy::huge_credit(self.filled);
-        self.before_sample = Some(policy::credit_before_sample(self.credit));
-        self.last_news = Some(Instant::now());
-        let (count, huge) = (self.open.len(), memory::huge_page_size());
-        for position in (first..count).chain(0..first) {
-            let Trial {
-                extent, is_sparse, ..
-            } = self.open[position];
-            if !is_sparse && self.credit >= huge {
-                self.open[position].extent = self.grant(extent, extent.len.min(self.credit));
-            }
+    /// Spends the credit on the trials from `position` on. Those before it have been passed over,
+    /// and get none while new memory may need it.
+    fn spend_beside(&mut self, position: usize) {
+        let is_growing = std::mem::take(&mut self.has_grown_since_verdict);
+        while self.credit.left >= memory::huge_page_size() {
+            let earlier = (0..if is_growing { 0 } else { position }).rev();
+            let mut nearest = (position..self.open.len()).chain(earlier);
+            let wants = |&at: &usize| self.open.get_mut(at).is_some_and(Trial::wants_huge_pages);
+            let Some(next) = nearest.find(wants) else {
+                return;
+            };
+            let extent = self.open.remove(next).extent;
+            self.grant(next, extent, Age::InUse);
         }
-        self.open.retain(|trial| trial.extent.len > 0);
     }
 }
 

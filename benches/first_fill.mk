@@ -1,0 +1,3 @@
+BENCHES += first-fill
+bench-first-fill: $(BUILD)/benches/first_fill
+	$<
