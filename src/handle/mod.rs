@@ -53,9 +53,14 @@ unsafe impl Send for Handle {}
 unsafe impl Sync for Handle {}
 
 impl Handle {
+    /// `owned` runs once there is a record, so that its result is built in place.
     #[inline(always)]
-    fn new(extent: Extent, whole: Option<Handle>, backing: Backing) -> Result<Self, Error> {
+    fn new(
+        extent: Extent,
+        owned: impl FnOnce() -> (Option<Handle>, Backing),
+    ) -> Result<Self, Error> {
         let record = records::blank::<Record>()?;
+        let (whole, backing) = owned();
         let header = Header {
             count: Count::one(),
             data: extent.base,
@@ -78,7 +83,7 @@ impl Handle {
             base: data.as_ptr() as usize,
             len: size,
         };
-        Self::new(extent, None, Backing::Block)
+        Self::new(extent, || (None, Backing::Block))
             .inspect_err(|_| pool::free(extent.base, Owner::Library))
     }
 
@@ -87,7 +92,7 @@ impl Handle {
         let claimed = Claim::new(address, purpose)?;
         let handle = |(claim, found): (Claim, Found)| {
             Ok((
-                Self::new(found.extent, None, Backing::Claimed(claim))?,
+                Self::new(found.extent, || (None, Backing::Claimed(claim)))?,
                 found,
             ))
         };
@@ -109,7 +114,7 @@ impl Handle {
             base: data,
             len: size,
         };
-        let handle = Self::new(extent, None, Backing::Slice)?;
+        let handle = Self::new(extent, || (None, Backing::Slice))?;
         let record = handle.0.cast::<Record>().as_ptr();
         // SAFETY: nothing else sees the record until it is listed.
         wrapped::add(handle.0, extent, deleter, |listing| unsafe {
@@ -129,11 +134,11 @@ impl Handle {
     }
 
     /// A handle on `size` bytes from `offset`, which keeps the whole buffer alive.
-    #[inline]
+    #[inline(always)]
     pub fn slice(&self, offset: usize, size: usize) -> Result<Self, Error> {
         let part = self.part(offset, size)?;
-        let whole = self.header().whole.as_ref().unwrap_or(self).clone();
-        Self::new(part, Some(whole), Backing::Slice)
+        let whole = self.header().whole.as_ref().unwrap_or(self);
+        Self::new(part, || (Some(whole.clone()), Backing::Slice))
     }
 
     /// [`Handle::slice`], which needs no second record if this is the only count on a claim.
@@ -147,15 +152,19 @@ impl Handle {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn part(&self, offset: usize, size: usize) -> Result<Extent, Error> {
-        let Extent { base, len } = self.extent();
-        if offset > len || size > len - offset {
+        #[cold]
+        fn out_of_range(offset: usize, size: usize, len: usize) -> Error {
             let past = (offset as u128 + size as u128) - len as u128;
-            return Err(error!(
+            error!(
                 OutOfRange,
                 "a slice of {size} bytes at offset {offset} ends {past} bytes past the end of a buffer of {len} bytes"
-            ));
+            )
+        }
+        let Extent { base, len } = self.extent();
+        if offset > len || size > len - offset {
+            return Err(out_of_range(offset, size, len));
         }
         Ok(Extent {
             base: base + offset,
@@ -237,14 +246,35 @@ impl Handle {
 #[inline(never)]
 unsafe extern "C" fn destroy(header: NonNull<Header>) {
     let record = header.cast::<Record>();
-    // SAFETY: the count is spent, and a wrapped record leaves the list before it is freed.
+    // SAFETY: the count is spent, and all that the record owns is moved out before it goes.
     unsafe {
         let Record { header, backing } = record.as_ref();
         match backing {
-            Backing::Block => pool::free(header.data, Owner::Library),
-            Backing::Wrapped(listing) => wrapped::remove(listing),
-            Backing::Slice | Backing::Claimed(_) => {}
+            Backing::Block => {
+                let data = header.data;
+                records::reclaim(record);
+                pool::free(data, Owner::Library);
+            }
+            Backing::Slice => {
+                let whole = std::ptr::read(&header.whole);
+                records::reclaim(record);
+                drop(whole);
+            }
+            _ => destroy_slowly(record),
         }
+    }
+}
+
+/// # Safety
+/// The record's count is spent.
+#[inline(never)]
+unsafe extern "C" fn destroy_slowly(record: NonNull<Record>) {
+    // SAFETY: by the caller's promise, and a wrapped record leaves the list before it is freed.
+    unsafe {
+        if let Backing::Wrapped(listing) = &record.as_ref().backing {
+            wrapped::remove(listing);
+        }
+        record.drop_in_place();
         records::reclaim(record);
     }
 }

@@ -22,24 +22,23 @@ fn blank_slowly() -> Result<NonNull<Blank>, Error> {
     spare.map_or_else(|| heap::place(Blank::uninit()), Ok)
 }
 
+/// It does not drop what the record holds.
+///
 /// # Safety
-/// `record` came from [`blank`] and holds a `T`, and nothing uses it afterwards.
+/// `record` came from [`blank`], and nothing uses it afterwards.
 #[inline(always)]
 pub unsafe fn reclaim<T>(record: NonNull<T>) {
-    // SAFETY: by the caller's promise. The drop may enter the cache itself, so it comes first.
-    unsafe {
-        record.drop_in_place();
-        if Entered::own_quickly()
-            .and_then(|cache| cache.spare_records.push(record.cast()))
-            .is_none()
-        {
-            reclaim_slowly(record.cast());
-        }
+    if Entered::own_quickly()
+        .and_then(|cache| cache.spare_records.push(record.cast()))
+        .is_none()
+    {
+        // SAFETY: by the caller's promise.
+        unsafe { reclaim_slowly(record.cast()) };
     }
 }
 
 /// # Safety
-/// As for [`reclaim`], and the record holds nothing.
+/// As for [`reclaim`].
 #[cold]
 unsafe fn reclaim_slowly(record: NonNull<Blank>) {
     if Entered::own()
