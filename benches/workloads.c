@@ -1,9 +1,9 @@
 /* Whole programs from a seeded generator, which write to their buffers, beside four mallocs.
  *
- * usage: workloads [SEED [COUNT [ROUNDS [FIRST]]]]
+ * usage: workloads [SEED [COUNT [ROUNDS [FIRST [THREADS]]]]]
  * Each run is a fresh process, so its time includes the first page faults and its peak RSS is its
  * own. The allocators take turns, a time is the best of the rounds, and a peak their median. The last
- * row doubles one buffer to 1 GiB with realloc, and fills it as it grows. */
+ * rows are set programs, which the generator cannot draw. They run if FIRST is 0, and are in no mean. */
 #define _GNU_SOURCE
 #include "peers.h"
 #include <math.h>
@@ -29,7 +29,7 @@ struct workload {
   enum writes writes;
   size_t align, threads, phase_count, live_bytes;
   bool is_remote; /* any thread replaces any buffer */
-  bool is_doubling;
+  size_t set_program; /* from 1, or 0 for a drawn one */
   struct phase phases[MOST_PHASES];
 };
 
@@ -133,6 +133,67 @@ static void double_a_buffer(void) {
   }
 }
 
+/* No freed buffer fits a later one, and a survivor between each two keeps them from merging. */
+static void raise_sizes(void) {
+  for (size_t size = 4 * MIB; size < 60 * MIB; size += size / 12) {
+    void *data = memset(take(is_ours, size, 64), 1, size);
+    memset(take(is_ours, size + size / 24, 64), 1, 64);
+    give(is_ours, data);
+  }
+}
+
+enum { PASSED = 4000, IN_TRANSIT = 8 };
+
+static void *free_passed(void *unused) {
+  for (size_t i = 0; i < PASSED; i++) {
+    void *data;
+    while (!(data = atomic_exchange(places + i % IN_TRANSIT, NULL))) sched_yield();
+    give(is_ours, data);
+  }
+  return unused;
+}
+
+static void pass_to_a_consumer(void) {
+  pthread_t consumer;
+  uint64_t state = 1;
+  if (pthread_create(&consumer, NULL, free_passed, NULL)) abort();
+  for (size_t i = 0; i < PASSED; i++) {
+    size_t size = 1 + 2 * MIB * chance(&state);
+    while (places[i % IN_TRANSIT]) sched_yield();
+    places[i % IN_TRANSIT] = memset(take(is_ours, size, 64), 1, size);
+  }
+  pthread_join(consumer, NULL);
+}
+
+static void reuse_a_sparse_table(void) {
+  for (size_t round = 0, size = 256 * MIB; round < 20; round++) {
+    volatile char *table = is_ours ? pinfold_alloc_zeroed(PINFOLD_ALIGNED, size, 16, NULL) : calloc(size, 1);
+    if (!table) abort();
+    table[size / 20 * round] = 1;
+    give(is_ours, (void *)table);
+  }
+}
+
+/* The large buffers use up all that a thread may cache. */
+static void turn_from_large_to_small(void) {
+  uint64_t state = 1;
+  for (size_t step = 0; step < 4000000; step++) {
+    void *_Atomic *place = places + (size_t)(256 * chance(&state));
+    give(is_ours, atomic_load_explicit(place, memory_order_relaxed));
+    size_t size = step < 50000 ? log_uniform(&state, MIB / 4, 32 * MIB) : 1 + 8192 * chance(&state);
+    atomic_store_explicit(place, take(is_ours, size, 64), memory_order_relaxed);
+  }
+}
+
+static const struct { const char *name; void (*run)(void); size_t written; } set_programs[] = {
+    {"", run_threads, 0},
+    {"doubling to 1 GiB", double_a_buffer, 1024 * MIB},
+    {"rising sizes", raise_sizes, 512 * MIB},
+    {"a producer and a consumer", pass_to_a_consumer, 0},
+    {"a sparse table", reuse_a_sparse_table, 0},
+    {"large buffers, then small", turn_from_large_to_small, 0},
+};
+
 static int serve(size_t allocator) {
   if (!is_loaded(allocator) || read(STDIN_FILENO, &work, sizeof work) != sizeof work) return 1;
   is_ours = allocator == 0;
@@ -141,7 +202,7 @@ static int serve(size_t allocator) {
   for (size_t p = 0; p < work.phase_count; p++)
     for (size_t i = 0; i < SIZES; i++) sizes[p][i] = draw_size(&state, work.phases[p]);
   double start = now();
-  work.is_doubling ? double_a_buffer() : run_threads();
+  set_programs[work.set_program].run();
   struct result result = {(now() - start) / 1e6, 0};
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
@@ -190,7 +251,7 @@ static size_t argument(int argc, char **argv, int position, size_t otherwise, si
   char *end;
   size_t value = position < argc ? strtoull(argv[position], &end, 10) : otherwise;
   if (position < argc && (*end || end == argv[position] || value < least || value > most))
-    fprintf(stderr, "usage: workloads [SEED [COUNT [ROUNDS [FIRST]]]]; \"%s\" is no number from %zu to %zu\n", argv[position], least, most), exit(2);
+    fprintf(stderr, "usage: workloads [SEED [COUNT [ROUNDS [FIRST [THREADS]]]]]; \"%s\" is no number from %zu to %zu\n", argv[position], least, most), exit(2);
   return value;
 }
 
@@ -200,7 +261,7 @@ int main(int argc, char **argv) {
   size_t rounds = argument(argc, argv, 3, 3, 1, MOST_ROUNDS), first = argument(argc, argv, 4, 0, 0, 10000);
   cpu_set_t cpus;
   sched_getaffinity(0, sizeof cpus, &cpus);
-  size_t most_threads = fmax(2, fmin(MOST_THREADS, CPU_COUNT(&cpus) - 2)), slow = 0, fat = 0;
+  size_t most_threads = argument(argc, argv, 5, fmax(2, fmin(MOST_THREADS, CPU_COUNT(&cpus) - 2)), 2, MOST_THREADS), slow = 0, fat = 0;
   printf("seed %zu: ms/peak MB\n%3s %-7s %8s %8s %-5s %7s %6s", seed, "", "sizes", "largest", "live MiB", "write", "threads", "phases");
   for (size_t i = 0; i < COUNT(allocators); i++) printf(" %12s", allocators[i].name);
   puts(" speed memory");
@@ -215,7 +276,11 @@ int main(int argc, char **argv) {
     slow += verdict.speed < 0.8, fat += verdict.memory > 1;
   }
   double doubling = 0;
-  if (first == 0) printf("%-50s", "doubling to 1 GiB"), doubling = compare((struct workload){.is_doubling = true, .writes = ALL, .live_bytes = 1024 * MIB}, rounds).speed;
+  for (size_t i = 1; first == 0 && i < COUNT(set_programs); i++) {
+    printf("%-50s", set_programs[i].name);
+    double speed = compare((struct workload){.set_program = i, .writes = ALL, .live_bytes = set_programs[i].written}, rounds).speed;
+    if (set_programs[i].run == double_a_buffer) doubling = speed;
+  }
   printf("%zu of %zu under 0.8 of the fastest peer, the worst at %.2f; %zu over the memory bound, the worst at %.2f\n", slow, count, slowest, fat, fattest);
   for (size_t i = 1; i < COUNT(allocators); i++) printf("speed-up | C, generated workloads | %s | %.2f\n", allocators[i].name, exp(logs[i] / count));
   if (first == 0) printf("speed-up | C, doubling to 1 GiB | best realloc | %.2f\n", doubling);
