@@ -10,7 +10,16 @@
 #define MIB ((size_t)1 << 20)
 enum { ROUNDS = 9 };
 
-struct fill { size_t total, size; bool allocates_first; };
+/* All but the first allocate every buffer before they fill any. */
+enum order { AS_ALLOCATED, FORWARDS, BACKWARDS, SCATTERED, ORDERS };
+static const char *const order_names[] = {"as allocated", "forwards", "backwards", "scattered"};
+
+struct fill { size_t total, size; enum order order; };
+
+/* `count` is a power of two, so an odd step reaches every buffer. */
+static size_t turn(enum order order, size_t i, size_t count) {
+  return order == FORWARDS ? i : order == BACKWARDS ? count - 1 - i : i * 2654435761u % count;
+}
 
 static double run(bool ours, struct fill fill) {
   size_t count = fill.total / fill.size;
@@ -23,9 +32,9 @@ static double run(bool ours, struct fill fill) {
   }
   for (size_t i = 0; i < count; i++) {
     buffers[i] = ours ? take(true, fill.size, 64) : next + i * fill.size;
-    if (!fill.allocates_first) memset(buffers[i], 1, fill.size);
+    if (fill.order == AS_ALLOCATED) memset(buffers[i], 1, fill.size);
   }
-  for (size_t i = 0; fill.allocates_first && i < count; i++) memset(buffers[i], 1, fill.size);
+  for (size_t i = 0; fill.order != AS_ALLOCATED && i < count; i++) memset(buffers[turn(fill.order, i, count)], 1, fill.size);
   __asm__ volatile("" : : "r"(buffers) : "memory");
   return (now() - start) / 1e6;
 }
@@ -42,16 +51,16 @@ static double run_in_child(bool ours, struct fill fill) {
 }
 
 int main(void) {
-  static const size_t totals[] = {128 * MIB, 1024 * MIB}, sizes[] = {4096, 2 * MIB, 64 * MIB, 0};
+  static const size_t totals[] = {128 * MIB, 512 * MIB}, sizes[] = {4096, 2 * MIB, 64 * MIB, 0};
   printf("%9s %10s %-15s %10s %10s %6s\n", "total MiB", "size", "filled", "pinfold ms", "mapping ms", "speed");
   for (size_t t = 0; t < COUNT(totals); t++)
     for (size_t s = 0; s < COUNT(sizes); s++)
-      for (int allocates_first = 0; allocates_first <= (sizes[s] != 0); allocates_first++) {
-        struct fill fill = {totals[t], sizes[s] ? sizes[s] : totals[t], allocates_first};
+      for (enum order order = 0; order < (sizes[s] ? ORDERS : 1); order++) {
+        struct fill fill = {totals[t], sizes[s] ? sizes[s] : totals[t], order};
         double times[2][ROUNDS];
         for (size_t round = 0; round < ROUNDS; round++)
           for (int ours = 0; ours < 2; ours++) times[ours][round] = run_in_child(ours, fill);
         double ours = median(times[1], ROUNDS), mapping = median(times[0], ROUNDS);
-        printf("%9zu %10zu %-15s %10.1f %10.1f %6.2f\n", fill.total / MIB, fill.size, allocates_first ? "after them all" : "as they come", ours, mapping, mapping / ours);
+        printf("%9zu %10zu %-15s %10.1f %10.1f %6.2f\n", fill.total / MIB, fill.size, order_names[order], ours, mapping, mapping / ours);
       }
 }
