@@ -203,46 +203,6 @@ pub fn installed() -> usize {
     unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as usize * page_size() }
 }
 
-/// Puts zeroed pages that a fork shares, and never copies, in the place of the extent's.
-///
-/// # Safety
-/// The extent is a mapping of ours that nothing uses.
-pub unsafe fn remap_shared(extent: Extent) -> Result<(), Error> {
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-    // SAFETY: by the caller's promise.
-    let start = unsafe {
-        libc::mmap(
-            extent.as_ptr(),
-            extent.len,
-            libc::PROT_READ | libc::PROT_WRITE,
-            flags,
-            -1,
-            0,
-        )
-    };
-    if start == libc::MAP_FAILED {
-        return Err(refusal(extent.len, Errno::last()));
-    }
-    prefer_huge_pages(extent, uses_huge_pages());
-    Ok(())
-}
-
-/// Linux's version, as major and minor.
-pub fn kernel_version() -> (u32, u32) {
-    // SAFETY: zeros are a valid `utsname`, and the kernel ends each field in NUL.
-    unsafe {
-        let mut names = std::mem::zeroed::<libc::utsname>();
-        libc::uname(&mut names);
-        let release = std::ffi::CStr::from_ptr(names.release.as_ptr())
-            .to_str()
-            .unwrap_or_default();
-        let mut numbers = release
-            .split(|c: char| !c.is_ascii_digit())
-            .map(|number| number.parse().unwrap_or(0));
-        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
-    }
-}
-
 /// # Safety
 /// The extent is a mapping of ours that nothing uses.
 pub unsafe fn unmap(extent: Extent) {
@@ -305,29 +265,13 @@ pub unsafe fn split_huge_pages_at_ends(extent: Extent) {
     }
 }
 
-/// Copies words of this process that another thread may unmap meanwhile, which gives `EFAULT`.
+/// Whether reading the aligned word at `address` would succeed.
 #[cfg(feature = "haskell")]
-pub fn read_if_mapped(
-    address: usize,
-    into: &mut [std::mem::MaybeUninit<usize>],
-) -> Result<&[usize], Errno> {
-    let len = size_of_val(into);
-    let to = libc::iovec {
-        iov_base: into.as_mut_ptr().cast(),
-        iov_len: len,
-    };
-    let from = libc::iovec {
-        iov_base: address as *mut libc::c_void,
-        iov_len: len,
-    };
-    // SAFETY: the kernel checks `from`, and a full count means that it wrote all of `into`.
-    unsafe {
-        match usize::try_from(libc::process_vm_readv(libc::gettid(), &to, 1, &from, 1, 0)) {
-            Ok(copied) if copied == len => {
-                Ok(std::slice::from_raw_parts(into.as_ptr().cast(), into.len()))
-            }
-            Ok(_) => Err(Errno(libc::EFAULT)),
-            Err(_) => Err(Errno::last()),
-        }
-    }
+pub fn is_readable(address: usize) -> bool {
+    // This compares the word, and wakes nobody. Unlike `process_vm_readv`, no sandbox denies it.
+    let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel checks the address, and writes nothing.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, address, operation, 0, 0usize, address, 0) };
+    result == 0 || Errno::last() != Errno(libc::EFAULT)
 }

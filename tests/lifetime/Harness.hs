@@ -6,6 +6,8 @@ import Control.Exception
 import Control.Monad
 import Data.List (isInfixOf)
 import Foreign
+import Foreign.C.Types (CBool (..))
+import GHC.Clock (getMonotonicTime)
 import GHC.RTS.Flags (GCFlags (minAllocAreaSize), getGCFlags)
 import GHC.Stack (HasCallStack)
 import Pinfold
@@ -19,6 +21,8 @@ refuses :: HasCallStack => Status -> String -> IO a -> IO ()
 refuses status words' action = try action >>= either verify (const (error "no error was thrown"))
   where
     verify failure = unless (errorStatus failure == status && words' `isInfixOf` errorMessage failure) (error (show failure))
+
+foreign import ccall "pinfold_hs_collects_concurrently" isNonMoving :: CBool
 
 mib :: Int
 mib = 1024 * 1024
@@ -100,9 +104,9 @@ inParallel count action = do
 
 -- | Waits up to a minute for the condition.
 eventually :: HasCallStack => IO Bool -> IO ()
-eventually condition = go (6000 :: Int)
+eventually condition = getMonotonicTime >>= go . (+ 60)
   where
-    go left = condition >>= \holds -> unless holds (check (left > 0) >> threadDelay 10000 >> go (left - 1))
+    go end = condition >>= \holds -> unless holds (getMonotonicTime >>= check . (< end) >> threadDelay 10000 >> go end)
 
 residentBytes :: IO Int
 residentBytes = do

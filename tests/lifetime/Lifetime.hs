@@ -4,7 +4,6 @@
 module Main (main) where
 
 import Control.Monad
-import Foreign.C.Types (CBool (..))
 import Harness
 import qualified Interface
 import qualified Pacing
@@ -14,13 +13,10 @@ import qualified Safety
 import System.Environment (getArgs)
 import System.IO
 
-foreign import ccall "pinfold_hs_collects_concurrently" isNonMoving :: CBool
-
 main = do
   hSetBuffering stdout NoBuffering
   wanted <- getArgs
   let prompt = if isNonMoving == 0 then Reclaiming.scenarios ++ Pacing.scenarios else []
-      -- Safety comes last, because it swells the name table on purpose.
       groups = [("reclaiming", Reclaiming.evenWhenLate ++ prompt), ("interface", Interface.scenarios), ("safety", Safety.scenarios)]
       chosen = [scenario | (group, all') <- groups, scenario@(name, _) <- all', null wanted || any (`elem` wanted) [group, name]]
   check (not (null chosen))
