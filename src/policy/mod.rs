@@ -17,10 +17,8 @@ const GIB: usize = 1 << 30;
 pub struct Tuning {
     /// Small requests share steps of growth of a size in this range, which rises with the pool.
     step: (usize, usize),
-    /// Whole free blocks up to this many bytes never have to merge before the pool grows.
-    merge_slack: usize,
-    /// Whether a program that cycles blocks faster than it could write them may keep more whole.
-    may_hurry: bool,
+    /// Whether a request may get a block of a larger class. Scarce memory cannot afford that.
+    may_oversize: bool,
     /// A reservation is made of parts no longer than this.
     pub largest_reserved: usize,
     /// By default, unused memory goes back within this time.
@@ -30,16 +28,15 @@ pub struct Tuning {
 pub const fn tuning(kind: Kind) -> Tuning {
     let costly = Tuning {
         step: (2 * MIB, 64 * MIB),
-        merge_slack: 32 * MIB,
-        may_hurry: true,
+        may_oversize: false,
         largest_reserved: usize::MAX,
         idle_return: Duration::from_secs(15),
     };
     let idle_return = Duration::from_secs(3);
     match kind {
-        // The cheapest to get again. A small pool also stays in the CPU's cache.
+        // The cheapest to get again.
         Kind::Aligned => Tuning {
-            merge_slack: 8 * MIB,
+            may_oversize: true,
             idle_return,
             ..costly
         },
@@ -49,11 +46,7 @@ pub const fn tuning(kind: Kind) -> Tuning {
             idle_return,
             ..costly
         },
-        // A device fills buffers, so the pace of the CPU says nothing about their use.
-        Kind::CudaHost | Kind::CudaWriteCombined => Tuning {
-            may_hurry: false,
-            ..costly
-        },
+        Kind::CudaHost | Kind::CudaWriteCombined => costly,
         // The source rounds each request up to whichever huge page it can get.
         Kind::Contiguous => Tuning {
             step: (0, 0),
@@ -77,8 +70,7 @@ pub const SPANS_TRIED: usize = 4;
 pub const LANES: usize = 64;
 /// The open slabs of one class that a lane keeps to itself, unless memory is short.
 pub const SLABS_KEPT_BY_LANE: usize = 2;
-/// Records kept for reuse, since `malloc` would cost more than the block that they describe.
-pub const SPARE_SPAN_RECORDS: usize = 256;
+/// Records that a thread keeps for reuse, since `malloc` would cost more than the block.
 pub const SPARE_HANDLE_RECORDS: usize = 32;
 
 /// Whether a buffer that is resized to `size` stays in a block of `block_size` that it cannot cut.
@@ -197,7 +189,7 @@ pub fn stacks_fit(own: usize, all: usize, bounds: CacheBounds) -> bool {
 /// the more page faults each new layout of that memory costs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writes {
-    /// Or it is not known yet.
+    /// A quarter or more, or it is not known yet.
     Most,
     Part,
     NextToNothing,
@@ -224,26 +216,23 @@ pub struct WholeBlocks {
     pub others_places: usize,
     pub shelved: usize,
     pub threads: usize,
-    /// The time since this thread last found them over the slack.
-    pub since_crowded: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merge {
     Unneeded,
-    /// They are over the slack, but merging would cost this program more than it saves.
-    Waived,
     /// The shelves, and the cache of the thread that asks.
     Own,
     /// Every thread's cache too, which interrupts them.
     All,
 }
 
-/// Whether to merge whole blocks before the pool grows by `needed`.
+/// Whether to merge whole blocks before the pool grows.
 ///
 /// Merging keeps the pool small, and costs a miss for each block. That is nothing beside filling
-/// the block, so it matters only to a program that does not.
-pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> Merge {
+/// the block. But a block that is hardly written costs little memory while it stays whole, and
+/// merging would move its successors' writes to new pages.
+pub fn merge_before_growing(usage: Usage, whole: WholeBlocks) -> Merge {
     let threads = whole.threads.max(1);
     // A stack gains places by doubling, when it is full. Emptying every cache costs every thread its
     // misses, so a moderate amount is left to the owners, who are taken to have what this one has.
@@ -251,24 +240,33 @@ pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, needed: usize) -> 
         Some(whole.others_places / 2).filter(|&bytes| bytes > (64 * MIB).max(usage.held / 8));
     let bytes =
         whole.in_cache + in_others.unwrap_or(whole.in_cache * (threads - 1)) + whole.shelved;
-    let slack = usage.tuning.merge_slack + 2 * MIB * (threads - 1);
-    if bytes <= slack.max(usage.held / 8) {
-        return Merge::Unneeded;
-    }
-    let could_write = |since: Duration| since.as_nanos() * (FASTEST_FILL * threads) as u128;
-    let is_hurried = usage.tuning.may_hurry
-        && needed <= 4 * MIB
-        && (whole.since_crowded).is_some_and(|since| could_write(since) < bytes as u128);
     let cut = usage.held.saturating_sub(usage.free_spans);
-    if is_hurried && bytes <= (128 * MIB).max(cut / 3 * 2)
-        || usage.writes == Writes::NextToNothing && bytes <= (64 * MIB).max(cut / 8 * 7)
-    {
-        Merge::Waived
-    } else if in_others.is_some() {
-        Merge::All
-    } else {
-        Merge::Own
+    let kept = match usage.writes {
+        Writes::Most => 32 * MIB,
+        Writes::Part => (64 * MIB).max(cut / 3 * 2),
+        Writes::NextToNothing => (64 * MIB).max(cut / 8 * 7),
+    };
+    match in_others {
+        _ if bytes <= (kept + 2 * MIB * (threads - 1)).max(usage.held / 8) => Merge::Unneeded,
+        Some(_) => Merge::All,
+        None => Merge::Own,
     }
+}
+
+/// The largest free block that a request for a span of `block_size` takes whole, if its own class has
+/// none at hand. That reuses pages that have been written, and spares a merge. It also makes the next
+/// such request miss, which is not worth it where blocks cost no memory or the pool is small.
+#[inline]
+pub fn largest_oversized(usage: Usage, block_size: usize) -> Option<usize> {
+    let is_worth_it = match usage.writes {
+        // All of the excess is resident, so only a pool that might stay in the CPU's cache risks it.
+        Writes::Most => usage.held > FIRST_HUGE_CREDIT && usage.held <= 128 * MIB,
+        Writes::Part => true,
+        Writes::NextToNothing => false,
+    };
+    let is_budgeted = usage.limit != usize::MAX || usage.reserved > 0;
+    (usage.tuning.may_oversize && is_worth_it && !is_budgeted)
+        .then(|| MAX_CACHED.min(2 * block_size))
 }
 
 /// What small requests share when the pool grows.
@@ -332,12 +330,18 @@ pub fn region_len(usage: Usage, len: usize, is_growing: bool, spare: usize) -> u
 /// whose sizes keep rising would keep them all.
 pub fn misfits(usage: Usage) -> usize {
     let in_use = usage.held.saturating_sub(usage.free_spans);
-    let kept = match usage.writes {
-        Writes::Most => in_use / 8,
-        Writes::Part => in_use / 2,
-        Writes::NextToNothing => in_use,
-    };
-    unreserved(usage, usage.free_spans.saturating_sub(kept.max(32 * MIB)))
+    let kept = (in_use / 8).max(32 * MIB);
+    unreserved(usage, usage.free_spans.saturating_sub(kept))
+}
+
+/// How many bytes of free spans an idle tick gives back, when `unneeded` have lain since the last.
+/// A tick merges all whole blocks. If those were partly written, each new layout would touch more
+/// of their pages until all were resident, so they all go.
+pub fn idle(usage: Usage, unneeded: usize) -> usize {
+    match usage.writes {
+        Writes::Part => unreserved(usage, usage.free_spans),
+        Writes::Most | Writes::NextToNothing => unreserved(usage, unneeded),
+    }
 }
 
 /// How many bytes of free spans must go back at once. It is a little more than the bound asks, so
@@ -382,7 +386,7 @@ pub fn idle_tick(idle_return: Duration) -> Duration {
 
 /// What gets huge pages before there is any evidence that the program fills its buffers.
 const FIRST_HUGE_CREDIT: usize = 40 * MIB;
-/// Memory on trial is judged in pieces of this size, so a shorter run of writes proves nothing.
+/// Memory on trial is judged in pieces of this size, which bounds the wait for a verdict.
 pub const TRIAL_LEN: usize = 32 * MIB;
 /// So many trials are looked at in turn each time, which takes about 0.1 ms,
 pub const TRIALS_PER_REVIEW: usize = 8;
@@ -419,6 +423,13 @@ impl Credit {
         Self::capped(self.left + earned, self.filled + len)
     }
 
+    /// With what only the trials beside one that filled on small pages may spend. A program that fills
+    /// in an order of its own has left its credit where it has yet to write.
+    pub fn with_advance(self) -> Self {
+        let left = self.left + Self::most(self.filled);
+        Self { left, ..self }
+    }
+
     pub fn after_losing(self, len: usize) -> Self {
         Self::capped(self.left, self.filled.saturating_sub(len))
     }
@@ -443,9 +454,12 @@ pub fn is_large(block_len: usize) -> bool {
     block_len > FIRST_HUGE_CREDIT
 }
 
-/// Whether a trial of `len` bytes counts as filled. Rounding up to classes leaves some unwritten.
-pub fn is_full(len: usize, written: usize) -> bool {
-    written >= len / 4 * 3
+/// Whether a trial of `len` bytes, among blocks of `block_len`, shows that the program fills them.
+/// `written` bytes are in use, where huge pages would have taken `if_huge`. A run that is shorter than
+/// a block may be all that the block gets. Rounding up to classes leaves some of each unwritten.
+pub fn is_full(len: usize, block_len: usize, written: usize, if_huge: usize) -> bool {
+    let telling = len.min(block_len.max(10 * MIB));
+    written >= telling.max(if_huge) / 4 * 3
 }
 
 /// Whether huge pages would be wasted on small pages of which `resident` bytes are in use, where huge
@@ -463,7 +477,7 @@ pub fn writes(filled: usize, unproven: usize, sampled: usize, written: usize) ->
     let estimate = unproven as u128 * written as u128 / sampled.max(1) as u128;
     let (written, all) = (filled + estimate as usize, filled + unproven);
     match written {
-        _ if written >= all / 2 => Writes::Most,
+        _ if written >= all / 4 => Writes::Most,
         _ if written > all / 64 => Writes::Part,
         _ => Writes::NextToNothing,
     }

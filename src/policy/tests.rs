@@ -97,37 +97,59 @@ fn stacks_double_up_to_their_depth() {
 }
 
 #[test]
-fn whole_blocks_merge_unless_that_costs_more_than_it_saves() {
-    let (slow, quick) = (
-        Some(Duration::from_secs(1)),
-        Some(Duration::from_micros(10)),
-    );
-    for (kind, writes, bytes, since_crowded, expected) in [
-        (Kind::Aligned, Most, 8 * MIB, slow, Merge::Unneeded),
-        (Kind::Aligned, Most, 20 * MIB, slow, Merge::Own),
-        (Kind::Aligned, Most, 20 * MIB, None, Merge::Own),
-        (Kind::Aligned, Most, 20 * MIB, quick, Merge::Waived),
-        (Kind::Aligned, NextToNothing, 20 * MIB, slow, Merge::Waived),
-        (Kind::Aligned, Most, 200 * MIB, quick, Merge::Own),
-        (Kind::CudaHost, Most, 20 * MIB, slow, Merge::Unneeded),
-        (Kind::CudaHost, Most, 40 * MIB, quick, Merge::Own),
+fn the_less_is_written_the_more_blocks_stay_whole() {
+    for (writes, held, bytes, expected) in [
+        (Most, 64 * MIB, 32 * MIB, Merge::Unneeded),
+        (Most, 64 * MIB, 40 * MIB, Merge::Own),
+        (Most, GIB, 100 * MIB, Merge::Unneeded),
+        (Most, GIB, 200 * MIB, Merge::Own),
+        (Part, 64 * MIB, 60 * MIB, Merge::Unneeded),
+        (Part, GIB, 600 * MIB, Merge::Unneeded),
+        (Part, GIB, 800 * MIB, Merge::Own),
+        (NextToNothing, GIB, 800 * MIB, Merge::Unneeded),
+        (NextToNothing, GIB, 1000 * MIB, Merge::Own),
     ] {
         let usage = Usage {
             writes,
-            ..usage(kind, 64 * MIB)
+            ..usage(Kind::Aligned, held)
         };
         let whole = WholeBlocks {
             in_cache: bytes,
             others_places: 0,
             shelved: 0,
             threads: 1,
-            since_crowded,
         };
-        assert_eq!(
-            merge_before_growing(usage, whole, MIB),
-            expected,
-            "{usage:?} {whole:?}"
-        );
+        let decided = merge_before_growing(usage, whole);
+        assert_eq!(decided, expected, "{usage:?} {whole:?}");
+    }
+}
+
+#[test]
+fn a_larger_block_serves_only_where_its_excess_costs_little() {
+    let aligned = |writes, held| Usage {
+        writes,
+        ..usage(Kind::Aligned, held)
+    };
+    let part = aligned(Part, GIB);
+    for (usage, size, expected) in [
+        (part, MIB, Some(2 * MIB)),
+        (part, 48 * MIB, Some(MAX_CACHED)),
+        (Usage { limit: GIB, ..part }, MIB, None),
+        (
+            Usage {
+                reserved: MIB,
+                ..part
+            },
+            MIB,
+            None,
+        ),
+        (aligned(NextToNothing, GIB), MIB, None),
+        (aligned(Most, 40 * MIB), MIB, None),
+        (aligned(Most, 64 * MIB), MIB, Some(2 * MIB)),
+        (aligned(Most, GIB), MIB, None),
+        (usage(Kind::Locked, 64 * MIB), MIB, None),
+    ] {
+        assert_eq!(largest_oversized(usage, size), expected, "{usage:?}");
     }
 }
 
@@ -143,10 +165,9 @@ fn other_threads_are_interrupted_only_for_much() {
             others_places,
             shelved: 0,
             threads: 4,
-            since_crowded: None,
         };
         assert_eq!(
-            merge_before_growing(usage(Kind::Aligned, 64 * MIB), whole, MIB),
+            merge_before_growing(usage(Kind::Aligned, 64 * MIB), whole),
             expected,
             "{whole:?}"
         );
@@ -255,19 +276,34 @@ fn only_a_limit_takes_what_is_reserved() {
 
 #[test]
 fn free_spans_that_do_not_fit_go_back() {
-    for (writes, in_use, free_spans, expected) in [
-        (Most, 0, 30 * MIB, 0),
-        (Most, 0, 100 * MIB, 68 * MIB),
-        (Most, 800 * MIB, 300 * MIB, 200 * MIB),
-        (Part, 800 * MIB, 500 * MIB, 100 * MIB),
-        (NextToNothing, 800 * MIB, 500 * MIB, 0),
+    for (in_use, free_spans, expected) in [
+        (0, 30 * MIB, 0),
+        (0, 100 * MIB, 68 * MIB),
+        (800 * MIB, 300 * MIB, 200 * MIB),
     ] {
         let usage = Usage {
-            writes,
             free_spans,
             ..usage(Kind::Aligned, in_use + free_spans)
         };
         assert_eq!(misfits(usage), expected, "{usage:?}");
+    }
+}
+
+#[test]
+fn a_tick_gives_back_all_spans_that_were_partly_written() {
+    for (writes, reserved, expected) in [
+        (Most, 0, 10 * MIB),
+        (NextToNothing, 0, 10 * MIB),
+        (Part, 0, 100 * MIB),
+        (Part, 180 * MIB, 20 * MIB),
+    ] {
+        let usage = Usage {
+            writes,
+            reserved,
+            free_spans: 100 * MIB,
+            ..usage(Kind::Aligned, 200 * MIB)
+        };
+        assert_eq!(idle(usage, 10 * MIB), expected, "{usage:?}");
     }
 }
 
@@ -285,25 +321,28 @@ fn credit_is_at_most_the_first_and_half_of_what_is_filled() {
         assert_eq!(before.after_fill(len * MIB, took_credit), after);
         assert!(after.stretch() < Credit::most(after.filled));
     }
+    assert_eq!(credit(10, 20).with_advance(), credit(60, 20));
     for (lost, after) in [(100, credit(490, 900)), (2000, credit(40, 0))] {
         assert_eq!(credit(540, 1000).after_losing(lost * MIB), after);
     }
 }
 
 #[test]
-fn a_run_of_writes_is_neither_full_nor_sparse() {
-    for (written, if_huge, full, sparse) in [
-        (0, 0, false, false),
-        (PAGE, 2 * MIB, false, false),
-        (10 * MIB, 12 * MIB, false, false),
-        (3 * MIB, 32 * MIB, false, true),
-        (28 * MIB, 32 * MIB, true, false),
+fn a_run_of_writes_tells_only_if_it_is_about_a_block_long() {
+    for (block_len, written, if_huge, full, sparse) in [
+        (MIB, 0, 0, false, false),
+        (MIB, PAGE, 2 * MIB, false, false),
+        (MIB, 2 * MIB, 2 * MIB, false, false),
+        (MIB, 10 * MIB, 12 * MIB, true, false),
+        (MIB, 10 * MIB, 32 * MIB, false, true),
+        (100 * MIB, 10 * MIB, 12 * MIB, false, false),
+        (100 * MIB, 28 * MIB, 28 * MIB, true, false),
     ] {
         let decided = (
-            is_full(TRIAL_LEN, written),
+            is_full(TRIAL_LEN, block_len, written, if_huge),
             is_sparse(written, if_huge, 2 * MIB),
         );
-        assert_eq!(decided, (full, sparse), "{written}");
+        assert_eq!(decided, (full, sparse), "{written} of {block_len}");
     }
 }
 

@@ -79,6 +79,12 @@ impl Class {
         self.0 < Self::IN_SLABS
     }
 
+    /// The classes from this one to `last`.
+    #[inline]
+    pub fn through(self, last: Class) -> impl Iterator<Item = Class> + Clone {
+        (self.0..last.0 + 1).map(Class)
+    }
+
     /// The usual length of a slab, which leaves nothing over.
     pub fn slab_len(self) -> usize {
         let size = self.size();

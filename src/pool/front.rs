@@ -64,8 +64,10 @@ impl Pool {
         let cache = Entered::own().filter(|_| shape.class != Class::UNCACHED);
         let bin = BinId::new(self.0, shape.class);
         // Size 0 always misses, and so do the sizes that the hot path leaves out.
+        let classes = self.supply().classes_serving(shape.class);
         let from = |cache: &Entered| {
-            (cache.allocate(bin, layout.size(), owner))
+            let pop = |class| cache.allocate(BinId::new(self.0, class), layout.size(), owner);
+            (classes.clone().find_map(pop))
                 .or_else(|| cache.allocate_waited(self.0, shape.class, layout.size(), owner))
         };
         if let Some(address) = cache.as_ref().and_then(from) {
@@ -83,6 +85,8 @@ impl Pool {
                 false => (None, cache),
             };
             waiter.inspect(|cache| cache.wait_for(bin, central));
+            let shelved = classes.clone().find(|&class| central.has_shelved(class));
+            let shape = shelved.map_or(shape, |class| shape.raised_to(class));
             let allocation = central.allocate(shape, layout.size(), owner);
             refiller.inspect(|cache| cache.refill(bin, central));
             allocation

@@ -12,6 +12,29 @@ static void little_written_costs_little(size_t count, size_t size, size_t writte
   CHECK(process_bytes("VmHWM:") - before < allowed + first_large + count * (written + 3 * 4096));
 }
 
+/* Each large buffer starts in memory that the pool got for a small one. */
+static void runs_between_small_buffers_cost_little(void) {
+  for (size_t i = 0; i < 100; i++) {
+    must_alloc(PINFOLD_ALIGNED, 100000, 64);
+    memset(must_alloc(PINFOLD_ALIGNED, 101 * MIB, 64), 1, 10 * MIB + 1);
+  }
+  CHECK(process_bytes("VmHWM:") < allowed + 101 * MIB + 100 * 10 * MIB);
+}
+
+/* Ticks of idle return merge the free blocks, which must not spread the writes over all that is held. */
+static void churn_of_partly_written_buffers_stays_small(void) {
+  static void *live[20];
+  uint64_t random = 1;
+  CHECK(pinfold_set_idle_return(PINFOLD_ALIGNED, 300, NULL) == PINFOLD_OK);
+  for (int step = 0; step < 10000; step++) {
+    size_t size = 31 * MIB + below(&random, 31 * MIB);
+    void **place = &live[below(&random, COUNT(live))];
+    pinfold_free(*place);
+    *place = memset(must_alloc(PINFOLD_ALIGNED, size, 64), 1, size / 10);
+  }
+  CHECK(process_bytes("VmHWM:") < allowed + 62 * MIB + 2 * COUNT(live) * 62 * MIB / 10);
+}
+
 static void a_program_that_stops_filling_stops_getting_them(void) {
   for (size_t i = 0; i < 64; i++) memset(must_alloc(PINFOLD_ALIGNED, 4 * MIB, 64), 1, 4 * MIB);
   allowed += 64 * 4 * MIB / 2;
@@ -76,6 +99,8 @@ int main(void) {
   IN_CHILD(little_written_costs_little(100, 20 * MIB, 2 * MIB + 64));
   for (size_t size = 31 * MIB; size < 200 * MIB; size += size / 4) IN_CHILD(little_written_costs_little(100, size, size / 10));
   IN_CHILD(little_written_costs_little(30, 100 * MIB, 64));
+  IN_CHILD(runs_between_small_buffers_cost_little());
+  IN_CHILD(churn_of_partly_written_buffers_stays_small());
   IN_CHILD(a_program_that_stops_filling_stops_getting_them());
   IN_CHILD(churn_of_large_buffers_stays_small());
   IN_CHILD(a_mostly_empty_table_stays_so(GIB));

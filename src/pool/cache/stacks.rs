@@ -15,7 +15,6 @@ use crate::sys::fixed_offset::FixedOffset;
 use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 /// The bytes that all threads' stacks have places for.
 static ALL_PLACES: AtomicUsize = AtomicUsize::new(0);
@@ -35,8 +34,6 @@ pub struct Cache {
     places: Cell<usize>,
     /// How often a stack has been refused its first place.
     refusals: Cell<usize>,
-    /// When this thread last had the pool grow beside too many whole blocks, on the clock.
-    pub last_crowded: Cell<Duration>,
     bins: [Bin; BinId::COUNT],
     /// Whether this thread has allocated from each bin.
     allocates: [Cell<bool>; BinId::COUNT],

@@ -35,6 +35,13 @@ impl Shape {
         }
     }
 
+    /// For a class that is no smaller, and is this one unless both are whole spans.
+    #[inline]
+    pub fn raised_to(self, class: Class) -> Self {
+        let len = self.len.max(class.size());
+        Self { class, len, ..self }
+    }
+
     pub(super) fn is_least(self) -> bool {
         self.patience == usize::MAX
     }

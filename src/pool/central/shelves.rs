@@ -8,6 +8,11 @@ use crate::pool::map::{Block, Keeper};
 use crate::pool::{budget, misuse};
 
 impl Central {
+    #[inline]
+    pub fn has_shelved(&self, class: Class) -> bool {
+        (self.shelves.get(class.index())).is_some_and(|shelf| !shelf.is_empty())
+    }
+
     /// A block of `class` that is cut already.
     #[inline]
     pub fn pop(&mut self, class: Class, lane: Lane) -> Option<Block> {

@@ -7,7 +7,6 @@ use super::free_lists::FreeLists;
 use super::record::Record;
 use super::span::{RegionRecord, RegionRef, Span, SpanList, SpanRef, State};
 use crate::error::Error;
-use crate::policy::SPARE_SPAN_RECORDS;
 use crate::source::Region;
 use crate::sys::memory::Extent;
 use crate::sys::roster::{Roster, in_order};
@@ -264,9 +263,7 @@ impl Spans {
     /// # Safety
     /// Nothing points to the slot of a spare record.
     pub unsafe fn free_spare_records(&mut self) {
-        while self.spare_count > SPARE_SPAN_RECORDS
-            && let Some(span) = self.spare.pop()
-        {
+        while let Some(span) = self.spare.pop() {
             self.spare_count -= 1;
             // SAFETY: the span is in no list and no region.
             unsafe { span.destroy() };

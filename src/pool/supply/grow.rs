@@ -7,11 +7,12 @@ use crate::policy::{self, GRANULE, Merge, WholeBlocks};
 use crate::pool::budget;
 use crate::pool::cache::{Entered, threads};
 use crate::pool::central::{Allocation, Central, InPlace, Shape, Shortfall, SpanRef, State};
+use crate::pool::class::Class;
 use crate::pool::map::{self, Block, Owner};
 use crate::source::Region;
 use crate::sys::memory::{self, Extent};
 use crate::sys::thread::Uncancellable;
-use crate::sys::{capacity, checker, clock};
+use crate::sys::{capacity, checker};
 use spin::mutex::SpinMutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -60,6 +61,15 @@ impl Supply {
             },
             threads::own_lane(),
         )
+    }
+
+    /// The classes whose free blocks may serve a request for `class`, from its own upwards.
+    #[inline]
+    pub fn classes_serving(&self, class: Class) -> impl Iterator<Item = Class> + Clone + use<> {
+        // A larger part of a slab may lack the alignment.
+        let is_span = !class.is_in_slabs() && class != Class::UNCACHED;
+        let largest = || Class::of(policy::largest_oversized(self.usage(0), class.size())?, 1);
+        class.through(is_span.then(largest).flatten().unwrap_or(class))
     }
 
     /// Tries ever harder: all that is cached is used or given back before the request fails.
@@ -123,7 +133,7 @@ impl Supply {
         let in_cache = cache
             .as_ref()
             .map_or(0, |cache| cache.cached_bytes(self.kind));
-        let (now, mut central) = (clock::now(), self.central());
+        let mut central = self.central();
         if let Some(allocation) = carve(&mut central)? {
             return Ok(allocation);
         }
@@ -132,18 +142,10 @@ impl Supply {
             others_places: cache.as_ref().map_or(0, |cache| cache.others_places()),
             shelved: central.shelved_bytes(),
             threads: threads::count(),
-            since_crowded: cache.as_ref().map(|cache| now - cache.last_crowded.get()),
         };
-        let merge = policy::merge_before_growing(
-            self.usage(central.spans.cached.bytes()),
-            whole,
-            shape.len,
-        );
-        if let Some(cache) = cache.filter(|_| merge != Merge::Unneeded) {
-            cache.last_crowded.set(now);
-            if merge == Merge::Own {
-                cache.drain(self.kind, &mut central);
-            }
+        let merge = policy::merge_before_growing(self.usage(central.spans.cached.bytes()), whole);
+        if let Some(cache) = cache.filter(|_| merge == Merge::Own) {
+            cache.drain(self.kind, &mut central);
         }
         match merge {
             Merge::Own => central.clear_shelves(),
@@ -152,7 +154,7 @@ impl Supply {
                 threads::drain_all(self.kind, || {});
                 central = self.central();
             }
-            Merge::Unneeded | Merge::Waived => {}
+            Merge::Unneeded => {}
         }
         loop {
             if let Some(allocation) = carve(&mut central)? {

@@ -68,15 +68,12 @@ impl Supply {
         let central = self.central();
         let usage = self.usage(central.spans.cached.bytes());
         let idle = if is_tick {
-            central.spans.least_cached
+            policy::idle(usage, central.spans.least_cached)
         } else {
             0
         };
         drop(central);
-        self.shrink_if_allowed(
-            false,
-            policy::unreserved(usage, idle).max(policy::excess(usage, budget::bounds())),
-        );
+        self.shrink_if_allowed(false, idle.max(policy::excess(usage, budget::bounds())));
         if is_tick {
             let spans = &mut self.central().spans;
             spans.least_cached = spans.cached.bytes();

@@ -5,7 +5,7 @@
 
 use crate::policy;
 use crate::sys::memory::{self, Extent};
-use crate::sys::residency;
+use crate::sys::residency::{self, Residency};
 
 fn probes(sample: Extent) -> impl Iterator<Item = Extent> {
     let page = memory::page_size();
@@ -46,8 +46,11 @@ pub fn prepare_in_use(sample: Extent) {
     populate(Extent::between(base, sample.end()));
 }
 
-/// How many of the sample's bytes the program has written, by its probes.
-pub fn written(sample: Extent) -> usize {
+/// What the program alone would have made resident, by the probes.
+pub fn residency(sample: Extent) -> Residency {
     let is_resident = |&probe: &Extent| residency::of(probe).resident > 0;
-    sample.len / probes(sample).count() * probes(sample).filter(is_resident).count()
+    Residency {
+        resident: sample.len / probes(sample).count() * probes(sample).filter(is_resident).count(),
+        if_huge: sample.len,
+    }
 }

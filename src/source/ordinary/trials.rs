@@ -8,7 +8,8 @@
 //!
 //! Each stretch that gets huge pages ends in a *sample*, which is a trial too and stands for the
 //! stretch. A trial that proves full earns credit, which goes first to the memory still on trial
-//! beside it. A stretch that is never filled never gives its credit back.
+//! beside it. A stretch that is never filled never gives its credit back. So that this cannot hold up
+//! a fill that starts elsewhere, small pages that prove full also bring their neighbours an *advance*.
 //!
 //! A program that fills as it allocates is judged when the credit runs low, and so meets no small
 //! pages. One that allocates first and fills later is followed by the idle thread.
@@ -17,7 +18,8 @@ use super::sample;
 use crate::policy::{self, Credit, Writes};
 use crate::sys::lock::Lock;
 use crate::sys::memory::{self, Extent};
-use crate::sys::{capacity, mappings, residency};
+use crate::sys::residency::{self, Residency};
+use crate::sys::{capacity, mappings};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -31,6 +33,8 @@ struct Trial {
     extent: Extent,
     /// For a sample, the bytes of huge pages that it stands for.
     stretch: Option<usize>,
+    /// The longest block that the pool is known to have grown here for.
+    block_len: usize,
     /// Huge pages would mostly be wasted here, as of the last look.
     is_sparse: bool,
 }
@@ -50,11 +54,14 @@ struct Trials {
     has_grown_since_verdict: bool,
 }
 
-/// Whether the program can have been given the memory yet.
+/// What can be done to make a sample quick to fill.
 #[derive(Clone, Copy, PartialEq)]
-enum Age {
+enum Preparation {
+    /// The program has yet to be given the memory.
     Unused,
     InUse,
+    /// Making it resident is not worth the risk, as a run of writes may just have ended.
+    None,
 }
 
 pub fn writes() -> Writes {
@@ -88,6 +95,10 @@ pub unsafe fn admit(extent: Extent, block_len: usize) {
         return;
     }
     let mut trials = TRIALS.lock();
+    // The block may start in free memory just below.
+    if let Some(below) = (trials.open.last_mut()).filter(|last| last.extent.end() == extent.base) {
+        below.block_len = below.block_len.max(block_len);
+    }
     if trials.credit.left < extent.len || writes() != Writes::Most {
         trials.judge_likeliest();
         WRITES.store(trials.sample_writes() as u8, Relaxed);
@@ -100,9 +111,9 @@ pub unsafe fn admit(extent: Extent, block_len: usize) {
     if is_first_large {
         advise(extent, true);
         let middle = extent.base + extent.len / 2 / huge * huge;
-        return trials.begin_sample(last, middle, extent.len, Age::Unused);
+        return trials.begin_sample(last, middle, extent.len, Preparation::Unused);
     }
-    trials.grant(last, extent, Age::Unused);
+    trials.grant(last, Trial::new(extent, block_len), Preparation::Unused);
 }
 
 /// Ends the trials in memory that is about to be emptied or filled by the pool itself.
@@ -137,18 +148,22 @@ pub fn review() -> Option<Duration> {
 }
 
 impl Trial {
-    fn stands_for(&self) -> usize {
-        self.stretch.unwrap_or(self.extent.len)
+    fn new(extent: Extent, block_len: usize) -> Self {
+        Self {
+            extent,
+            stretch: None,
+            block_len,
+            is_sparse: false,
+        }
     }
 
-    /// How many of its bytes the program has written.
-    fn look(&mut self) -> usize {
+    fn look(&mut self) -> Residency {
         if self.stretch.is_some() {
-            return sample::written(self.extent);
+            return sample::residency(self.extent);
         }
         let now = residency::of(self.extent);
         self.is_sparse = policy::is_sparse(now.resident, now.if_huge, memory::huge_page_size());
-        now.resident
+        now
     }
 
     fn wants_huge_pages(&mut self) -> bool {
@@ -175,38 +190,35 @@ impl Trials {
     }
 
     /// With no room to remember it, the memory just stays on small pages.
-    fn begin(&mut self, position: usize, extent: Extent, stretch: Option<usize>) {
+    fn begin(&mut self, position: usize, trial: Trial) {
         self.last_news = Some(Instant::now());
         HAS_NEWS.store(true, Relaxed);
         if self.open.try_reserve(1).is_ok() {
-            let trial = Trial {
-                extent,
-                stretch,
-                is_sparse: false,
-            };
             self.open.insert(position, trial);
         }
     }
 
-    fn begin_sample(&mut self, position: usize, base: usize, stretch: usize, age: Age) {
+    fn begin_sample(&mut self, position: usize, base: usize, stretch: usize, how: Preparation) {
         let len = memory::huge_page_size();
         let extent = Extent { base, len };
-        if age == Age::Unused {
+        if how == Preparation::Unused {
             // SAFETY: by the promise of `admit`'s caller.
             unsafe { sample::prepare_unused(extent) };
         }
         // Otherwise khugepaged would fill in the probes.
         advise(extent, false);
-        if age == Age::InUse {
+        if how == Preparation::InUse {
             sample::prepare_in_use(extent);
         }
-        self.begin(position, extent, Some(stretch));
+        let mut sample = Trial::new(extent, len);
+        sample.stretch = Some(stretch);
+        self.begin(position, sample);
     }
 
-    /// Gives huge pages to as much of `extent` as the credit allows, and puts the rest on trial.
+    /// Gives huge pages to as much of `whole` as the credit allows, and puts the rest on trial.
     /// The new trials go in at `position`.
-    fn grant(&mut self, position: usize, extent: Extent, age: Age) {
-        let huge = memory::huge_page_size();
+    fn grant(&mut self, position: usize, whole: Trial, how: Preparation) {
+        let (extent, huge) = (whole.extent, memory::huge_page_size());
         let len = extent.len.min(self.credit.left) / huge * huge;
         let (mut base, end) = (extent.base, extent.base + len);
         let later = self.open.len() - position;
@@ -218,26 +230,28 @@ impl Trials {
                 break;
             }
             // The program could fault a huge page into a sample that it already has.
-            let advised = stretch_end - if age == Age::InUse { huge } else { 0 };
+            let advised = stretch_end - if how == Preparation::Unused { 0 } else { huge };
             advise(Extent::between(base, advised), true);
             let stretch = std::mem::take(&mut self.unsampled) + (stretch_end - base);
-            self.begin_sample(self.open.len() - later, stretch_end - huge, stretch, age);
+            self.begin_sample(self.open.len() - later, stretch_end - huge, stretch, how);
             base = stretch_end;
         }
         advise(Extent::between(base, end), true);
         self.unsampled += end - base;
         for piece in Extent::between(end, extent.end()).pieces(policy::TRIAL_LEN.max(huge)) {
-            self.begin(self.open.len() - later, piece, None);
+            self.begin(self.open.len() - later, Trial::new(piece, whole.block_len));
         }
     }
 
     fn sample_writes(&mut self) -> Writes {
         // The newest alone would mislead, since other threads may not have written theirs yet.
         let step = self.open.len().div_ceil(policy::TRIALS_SAMPLED).max(1);
-        let add =
-            |(len, written), trial: &mut Trial| (len + trial.extent.len, written + trial.look());
+        let add = |(len, written), trial: &mut Trial| {
+            (len + trial.extent.len, written + trial.look().resident)
+        };
         let (len, written) = self.open.iter_mut().step_by(step).fold((0, 0), add);
-        let unproven = self.open.iter().map(Trial::stands_for).sum();
+        let stands_for = |trial: &Trial| trial.stretch.unwrap_or(trial.extent.len);
+        let unproven = self.open.iter().map(stands_for).sum();
         policy::writes(self.credit.filled, unproven, len, written)
     }
 
@@ -254,30 +268,43 @@ impl Trials {
     /// Looks at one trial, and returns whether that ended it.
     fn judge(&mut self, position: usize) -> bool {
         let trial = &mut self.open[position];
-        if !policy::is_full(trial.extent.len, trial.look()) {
+        let Residency { resident, if_huge } = trial.look();
+        if !policy::is_full(trial.extent.len, trial.block_len, resident, if_huge) {
             return false;
         }
         let full = self.open.remove(position);
         advise(full.extent, true);
-        self.credit = (self.credit).after_fill(full.stands_for(), full.stretch.is_some());
+        self.credit =
+            (self.credit).after_fill(full.stretch.unwrap_or(resident), full.stretch.is_some());
         (self.front, self.last_news) = (position, Some(Instant::now()));
-        self.spend_beside(position);
+        let earned = self.credit.left;
+        // Trials before this one have been passed over, and get no credit that new memory may need.
+        let is_growing = std::mem::take(&mut self.has_grown_since_verdict);
+        let kept = if is_growing { earned } else { 0 };
+        if full.stretch.is_some() {
+            self.spend_beside(position, kept, Preparation::InUse);
+        } else {
+            self.credit = self.credit.with_advance();
+            self.spend_beside(position, kept, Preparation::None);
+            self.credit.left = self.credit.left.min(earned);
+        }
         true
     }
 
-    /// Spends the credit on the trials from `position` on. Those before it have been passed over,
-    /// and get none while new memory may need it.
-    fn spend_beside(&mut self, position: usize) {
-        let is_growing = std::mem::take(&mut self.has_grown_since_verdict);
+    /// Spends the credit on the trials from `position` on, and then all but `kept` on those before it.
+    fn spend_beside(&mut self, position: usize, kept: usize, how: Preparation) {
         while self.credit.left >= memory::huge_page_size() {
-            let earlier = (0..if is_growing { 0 } else { position }).rev();
-            let mut nearest = (position..self.open.len()).chain(earlier);
+            let mut nearest = (position..self.open.len()).chain((0..position).rev());
             let wants = |&at: &usize| self.open.get_mut(at).is_some_and(Trial::wants_huge_pages);
             let Some(next) = nearest.find(wants) else {
                 return;
             };
-            let extent = self.open.remove(next).extent;
-            self.grant(next, extent, Age::InUse);
+            // A fill that goes backwards would come last to the part that got huge pages.
+            if next < position && self.open[next].extent.len + kept > self.credit.left {
+                return;
+            }
+            let trial = self.open.remove(next);
+            self.grant(next, trial, how);
         }
     }
 }
