@@ -60,7 +60,7 @@ impl Pool {
     #[inline]
     pub fn allocate_held(self, layout: Layout, owner: Owner) -> Result<Option<Allocation>, Error> {
         threads::ensure_cache();
-        let shape = self.supply().usual_shape(layout);
+        let mut shape = self.supply().usual_shape(layout);
         let cache = Entered::own().filter(|_| shape.class != Class::UNCACHED);
         let bin = BinId::new(self.0, shape.class);
         // Size 0 always misses, and so do the sizes that the hot path leaves out.
@@ -85,8 +85,9 @@ impl Pool {
                 false => (None, cache),
             };
             waiter.inspect(|cache| cache.wait_for(bin, central));
-            let shelved = classes.clone().find(|&class| central.has_shelved(class));
-            let shape = shelved.map_or(shape, |class| shape.raised_to(class));
+            if let Some(class) = classes.clone().find(|&class| central.has_shelved(class)) {
+                shape.raise_to(class);
+            }
             let allocation = central.allocate(shape, layout.size(), owner);
             refiller.inspect(|cache| cache.refill(bin, central));
             allocation

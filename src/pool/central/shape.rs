@@ -37,9 +37,8 @@ impl Shape {
 
     /// For a class that is no smaller, and is this one unless both are whole spans.
     #[inline]
-    pub fn raised_to(self, class: Class) -> Self {
-        let len = self.len.max(class.size());
-        Self { class, len, ..self }
+    pub fn raise_to(&mut self, class: Class) {
+        (self.class, self.len) = (class, self.len.max(class.size()));
     }
 
     pub(super) fn is_least(self) -> bool {
