@@ -232,7 +232,7 @@ pub enum Merge {
 /// Merging keeps the pool small, and costs a miss for each block. That is nothing beside filling
 /// the block. But a block that is hardly written costs little memory while it stays whole, and
 /// merging would move its successors' writes to new pages.
-pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, is_growing: bool) -> Merge {
+pub fn merge_before_growing(usage: Usage, whole: WholeBlocks) -> Merge {
     let threads = whole.threads.max(1);
     // A stack gains places by doubling, when it is full. Emptying every cache costs every thread its
     // misses, so a moderate amount is left to the owners, who are taken to have what this one has.
@@ -242,8 +242,6 @@ pub fn merge_before_growing(usage: Usage, whole: WholeBlocks, is_growing: bool) 
         whole.in_cache + in_others.unwrap_or(whole.in_cache * (threads - 1)) + whole.shelved;
     let cut = usage.held.saturating_sub(usage.free_spans);
     let kept = match usage.writes {
-        // Buffers that grow in place are freed into classes that nothing asks for.
-        Writes::Most if is_growing => 8 * MIB,
         Writes::Most => 32 * MIB,
         Writes::Part => (64 * MIB).max(cut / 3 * 2),
         Writes::NextToNothing => (64 * MIB).max(cut / 8 * 7),

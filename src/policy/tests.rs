@@ -119,14 +119,8 @@ fn the_less_is_written_the_more_blocks_stay_whole() {
             shelved: 0,
             threads: 1,
         };
-        let decided =
-            [false, true].map(|is_growing| merge_before_growing(usage, whole, is_growing));
-        let if_growing = if (writes, bytes) == (Most, 32 * MIB) {
-            Merge::Own
-        } else {
-            expected
-        };
-        assert_eq!(decided, [expected, if_growing], "{usage:?} {whole:?}");
+        let decided = merge_before_growing(usage, whole);
+        assert_eq!(decided, expected, "{usage:?} {whole:?}");
     }
 }
 
@@ -173,7 +167,7 @@ fn other_threads_are_interrupted_only_for_much() {
             threads: 4,
         };
         assert_eq!(
-            merge_before_growing(usage(Kind::Aligned, 64 * MIB), whole, false),
+            merge_before_growing(usage(Kind::Aligned, 64 * MIB), whole),
             expected,
             "{whole:?}"
         );

@@ -143,11 +143,7 @@ impl Supply {
             shelved: central.shelved_bytes(),
             threads: threads::count(),
         };
-        let merge = policy::merge_before_growing(
-            self.usage(central.spans.cached.bytes()),
-            whole,
-            request.is_growing,
-        );
+        let merge = policy::merge_before_growing(self.usage(central.spans.cached.bytes()), whole);
         if let Some(cache) = cache.filter(|_| merge == Merge::Own) {
             cache.drain(self.kind, &mut central);
         }
