@@ -35,6 +35,12 @@ impl Shape {
         }
     }
 
+    /// For a class that is no smaller, and is this one unless both are whole spans.
+    #[inline]
+    pub fn raise_to(&mut self, class: Class) {
+        (self.class, self.len) = (class, self.len.max(class.size()));
+    }
+
     pub(super) fn is_least(self) -> bool {
         self.patience == usize::MAX
     }
