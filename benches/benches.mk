@@ -25,6 +25,10 @@ bench-workloads: $(BUILD)/benches/workloads
 	@$(NEED) libtcmalloc-minimal4 libmimalloc-dev libjemalloc2
 	$< $(SEED)
 
+BENCHES += first-fill
+bench-first-fill: $(BUILD)/benches/first_fill
+	$<
+
 BENCHES += latency
 bench-latency: $(BUILD)/benches/latency
 	$<

@@ -217,7 +217,7 @@ pub unsafe fn unmap(extent: Extent) {
 }
 
 /// Makes unmapped addresses fault for good. It does nothing if any of them is in use.
-pub fn fence(extent: Extent) {
+pub fn forbid(extent: Extent) {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
     // SAFETY: the call replaces no mapping.
     unsafe { libc::mmap(extent.as_ptr(), extent.len, libc::PROT_NONE, flags, -1, 0) };

@@ -36,7 +36,7 @@ fn explore(scenario: impl Fn() + Send + Sync + 'static) {
     explorer.check(scenario);
 }
 
-fn borrow_a_cache(fence_all_threads: fn()) {
+fn borrow_a_cache(barrier_in_all_threads: fn()) {
     explore(move || {
         let cache = Arc::new((Gate::default(), Cell::new(0)));
         cache.0.open();
@@ -54,7 +54,7 @@ fn borrow_a_cache(fence_all_threads: fn()) {
         });
         let (gate, uses) = &*cache;
         gate.close();
-        fence_all_threads();
+        barrier_in_all_threads();
         while !gate.is_vacant() {
             thread::yield_now();
         }

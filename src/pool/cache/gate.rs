@@ -4,7 +4,7 @@
 //!
 //! Limits, trim and idle return must empty the cache of a thread that may be asleep or at work. The owner
 //! sets `busy` and then reads `open`; a borrower clears `open` and then reads `busy`. Each needs a
-//! fence between its two steps, and the borrower pays for both with `membarrier`. An owner that
+//! barrier between its two steps, and the borrower pays for both with `membarrier`. An owner that
 //! finds its cache closed does not wait: it goes to the pool.
 
 use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -37,7 +37,7 @@ impl Gate {
         self.busy.store(false, Release);
     }
 
-    /// For the borrower, who then fences all threads and waits until the cache `is_vacant`.
+    /// For the borrower, who then imposes a barrier on all threads, and waits for `is_vacant`.
     pub fn close(&self) {
         self.open.store(false, Relaxed);
     }

@@ -2,7 +2,7 @@
 
 use super::stacks::{Cache, NOT_YET, OWN, OWN_OFFSET};
 use crate::kind::Kind;
-use crate::policy::FENCE_BY_WAITING;
+use crate::policy::BARRIER_BY_WAITING;
 use crate::pool::central::{self, Lane};
 use crate::pool::map::Keeper;
 use crate::sys::lock::Lock;
@@ -179,8 +179,8 @@ impl Threads {
             barrier::register();
         }
         self.caches().for_each(|cache| cache.gate.close());
-        if !is_alone && barrier::fence_all_threads().is_err() {
-            thread::sleep(FENCE_BY_WAITING);
+        if !is_alone && barrier::impose_on_all_threads().is_err() {
+            thread::sleep(BARRIER_BY_WAITING);
         }
         wait::until(|| self.caches().all(|cache| cache.gate.is_vacant()));
     }

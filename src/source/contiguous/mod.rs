@@ -56,7 +56,7 @@ impl Source for Contiguous {
     /// The child has a hole here. Fencing it makes a stale pointer fault, where it would otherwise
     /// reach whatever is mapped next.
     fn inherit(&self, part: Extent) -> bool {
-        memory::fence(part);
+        memory::forbid(part);
         false
     }
 

@@ -1,3 +1,0 @@
-BENCHES += first-fill
-bench-first-fill: $(BUILD)/benches/first_fill
-	$<
