@@ -134,13 +134,16 @@ transactions = do
 -- | The early non-moving collector fails this now and then with base's buffers too.
 changingCapabilities
   | not rtsSupportsBoundThreads || hasSoundCollector == 0 = putStrLn "\nskipped: changing capabilities, which this runtime cannot do safely"
-  | otherwise = do
+  | otherwise = bracket (forkIO nudge) killThread $ \_ -> do
     original <- getNumCapabilities
     inParallel 4 $ \thread ->
       if thread == 1
         then forM_ (take 20 (randoms 1)) $ \random -> setNumCapabilities (1 + random `mod` 6) >> threadDelay 2000
         else mixedLifetimes 20000 thread
     setNumCapabilities original
+  where
+    -- GHC 9.0's scheduler can fall asleep inside setNumCapabilities. A collection wakes every capability.
+    nudge = forever (threadDelay 200000 >> performMinorGC)
 
 foreign import ccall "pinfold_hs_weak_pointers_die" hasSoundCollector :: CBool
 

@@ -3,7 +3,7 @@
 -- | 'withOnStream', against a CUDA driver.
 module Main (main) where
 
-import Control.Monad (replicateM, replicateM_, unless)
+import Control.Monad (forM_, replicateM, unless)
 import qualified Data.Vector.Generic as G
 import qualified Data.Vector.Generic.Mutable as M
 import Foreign
@@ -12,6 +12,7 @@ import System.Mem (performMajorGC)
 import Test.QuickCheck
 
 import Harness (runTests)
+import Pinfold (getStats, trim)
 import Pinfold.Cuda (copy, deviceAddress, setMarksEverything)
 import Pinfold.ForeignPtr (allocaKindAlignedBytes)
 import Pinfold.Vector
@@ -44,16 +45,21 @@ size = 100000
 -- | Queues an upload behind a closed gate, and overwrites what the pool hands out before it opens.
 survivesDrop :: Stream -> (MutableBytes -> (Ptr Word8 -> IO ()) -> IO ()) -> IO Bool
 survivesDrop stream lend = do
+  -- With few free blocks to choose from, the pool has to hand out the dropped one if it may.
+  trim CudaHost
   device <- made (`cuMemAlloc` size)
   gate <- M.new 1 :: IO (Mutable.IOVector 'CudaHost 4 Word32)
   Mutable.withPtr gate $ \flag -> do
     onDevice <- deviceAddress flag
     succeeds (cuStreamWaitValue32 stream onDevice 1 0)
+  -- Ends the gate's group, which would otherwise keep the vector alive.
+  _ <- performMajorGC >> getStats CudaHost
   v <- M.replicate (size + 1) 7
   lend (M.tail v) $ \from -> succeeds (cuMemcpyHtoDAsync device from size stream)
-  replicateM_ 3 $ do
+  -- Each round holds more than all that was freed before it.
+  forM_ [20, 60, 180] $ \count -> do
     performMajorGC
-    replicateM 20 (M.replicate (size + 1) 0 :: IO MutableBytes)
+    replicateM count (M.replicate (size + 1) 0 :: IO MutableBytes) >>= mapM_ (`M.read` 0)
   M.write gate 0 1
   succeeds (cuStreamSynchronize stream)
   allocaKindAlignedBytes Aligned size 1 $ \to -> do

@@ -22,8 +22,12 @@ static void contiguous_memory_survives_migration(size_t size) {
   uint64_t start = one_run(data, size);
   for (int to = 0; to < 2; to++) {
     unsigned long all = 3, one = 1ul << to;
-    syscall(SYS_migrate_pages, 0, 64, &all, &one);
-    CHECK(node_of(control) == to && one_run(data, size) == start);
+    /* The kernel passes over a page that is busy just then. */
+    for (int tries = 0; !tries || node_of(control) != to; tries++) {
+      CHECK(tries < 100 && usleep(tries ? 50000 : 0) == 0);
+      syscall(SYS_migrate_pages, 0, 64, &all, &one);
+      CHECK(one_run(data, size) == start);
+    }
   }
   pinfold_free(data);
   check_nothing_held();
