@@ -76,7 +76,8 @@ fn main() {
         );
     }
     let mean = (log_ratios.iter().sum::<f64>() / log_ratios.len() as f64).exp();
-    println!("speed-up | Rust, allocate and drop | std::alloc | {mean:.2}");
+    let worst = log_ratios.into_iter().fold(f64::INFINITY, f64::min).exp();
+    println!("speed-up | Rust, allocate and drop | std::alloc | {mean:.2} | worst {worst:.2}");
 }
 
 fn grown<A: allocator_api2::alloc::Allocator>(

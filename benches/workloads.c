@@ -265,13 +265,14 @@ int main(int argc, char **argv) {
   printf("seed %zu: ms/peak MB\n%3s %-7s %8s %8s %-5s %7s %6s", seed, "", "sizes", "largest", "live MiB", "write", "threads", "phases");
   for (size_t i = 0; i < COUNT(allocators); i++) printf(" %12s", allocators[i].name);
   puts(" speed memory");
-  double logs[COUNT(allocators)] = {0}, slowest = INFINITY, fattest = 0;
+  double logs[COUNT(allocators)] = {0}, worst[COUNT(allocators)], slowest = INFINITY, fattest = 0;
+  for (size_t i = 0; i < COUNT(allocators); i++) worst[i] = INFINITY;
   for (size_t index = first; index < first + count; index++) {
     struct workload w = generate(seed, index, most_threads);
     printf("%3zu %-7s %8zu %8.1f %-5s %6zu%c %6zu", index, spread_names[w.phases[0].spread], w.phases[0].largest, w.live_bytes / MIB,
            writes_names[w.writes], w.threads, w.is_remote ? 'r' : ' ', w.phase_count);
     struct verdict verdict = compare(w, rounds);
-    for (size_t i = 1; i < COUNT(allocators); i++) logs[i] += log(verdict.speed_ups[i]);
+    for (size_t i = 1; i < COUNT(allocators); i++) logs[i] += log(verdict.speed_ups[i]), worst[i] = fmin(worst[i], verdict.speed_ups[i]);
     slowest = fmin(slowest, verdict.speed), fattest = fmax(fattest, verdict.memory);
     slow += verdict.speed < 0.8, fat += verdict.memory > 1;
   }
@@ -282,6 +283,7 @@ int main(int argc, char **argv) {
     if (set_programs[i].run == double_a_buffer) doubling = speed;
   }
   printf("%zu of %zu under 0.8 of the fastest peer, the worst at %.2f; %zu over the memory bound, the worst at %.2f\n", slow, count, slowest, fat, fattest);
-  for (size_t i = 1; i < COUNT(allocators); i++) printf("speed-up | C, generated workloads | %s | %.2f\n", allocators[i].name, exp(logs[i] / count));
+  for (size_t i = 1; i < COUNT(allocators); i++)
+    printf("speed-up | C, generated workloads | %s | %.2f | worst %.2f\n", allocators[i].name, exp(logs[i] / count), worst[i]);
   if (first == 0) printf("speed-up | C, doubling to 1 GiB | best realloc | %.2f\n", doubling);
 }
