@@ -48,10 +48,14 @@ pub fn allocate_uncached(
 /// this starts it.
 #[inline(always)]
 pub fn is_ready(kind: Kind) -> bool {
-    !kind.is_cuda()
-        || (loss::is_ready() && !growth::is_someones_turn())
-            .then(fence::start_if_due)
-            .is_some()
+    if !kind.is_cuda() {
+        return true;
+    }
+    let is_ready = loss::is_ready() && !growth::is_someones_turn();
+    if is_ready {
+        fence::start_if_due();
+    }
+    is_ready
 }
 
 #[inline]

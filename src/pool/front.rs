@@ -131,10 +131,10 @@ impl Pool {
 
     /// Whether growing should first wait for the devices, so that it can give back what does not fit.
     pub fn has_much_to_shed(self) -> bool {
-        let free_spans = central::of(self.0).lock().spans.cached.bytes();
+        let free_spans = || central::of(self.0).lock().spans.cached.bytes();
         epoch::is_delayed(self.0)
             && !self.supply().has_reservation()
-            && policy::sheds_at_a_wait(free_spans, self.supply().held(), budget::waiting_cap())
+            && policy::sheds_at_a_wait(free_spans(), self.supply().held(), budget::waiting_cap())
     }
 
     /// Whether any block waits, or any memory could go back. It empties the threads' caches.
