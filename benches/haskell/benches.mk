@@ -14,7 +14,7 @@ BENCHES += vectors
 VECTOR_BENCH := $(BUILD)/benches/haskell/vector/Main
 VECTOR_PEERS := $(BUILD)/benches/haskell/vector/peers.o
 
-$(BUILD)/benches/haskell/vector/%.o: benches/haskell/vector/%.c
+$(BUILD)/benches/haskell/vector/%.o: benches/haskell/vector/%.c benches/haskell/vector/elements.h
 	@mkdir -p $(@D)
 	$(CC) -O3 -march=native $(WARNINGS) -c $< -o $@
 

@@ -1,6 +1,6 @@
 /* Each formula of Formulas.hs as one fused loop, built with -O3 -march=native. */
+#include "elements.h"
 #include <math.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,13 +45,6 @@ static volatile int first = 3, second = 5;
   MAP(gain, Int16, Float, (float)x * 0.5f + (float)y * 0.25f)                                          \
   MAP(bits, Word8, Word8, ((x ^ y) & z >> 1) | a)                                                      \
   SUM(wide, Int16, Int64, (Int64)x * y)
-
-typedef uint8_t Word8;
-typedef int16_t Int16;
-typedef int32_t Int32;
-typedef int64_t Int64;
-typedef float Float;
-typedef double Double;
 
 ALL(MAP, SUM)
 

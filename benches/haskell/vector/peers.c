@@ -1,6 +1,6 @@
 /* The C peers, built with -O3 -march=native. */
+#include "elements.h"
 #include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,13 +38,6 @@ static volatile int factor = 3;
 #define ALL(...)                                                                    \
   INTEGRAL(__VA_ARGS__, Word8) INTEGRAL(__VA_ARGS__, Int16) INTEGRAL(__VA_ARGS__, Int32) \
   INTEGRAL(__VA_ARGS__, Int64) ARITHMETIC(__VA_ARGS__, Float) ARITHMETIC(__VA_ARGS__, Double)
-
-typedef uint8_t Word8;
-typedef int16_t Int16;
-typedef int32_t Int32;
-typedef int64_t Int64;
-typedef float Float;
-typedef double Double;
 
 #define SCALE(name, T, unused) \
   LOOP(name, T, T by = factor; for (size_t i = 0; i < count; i++) out[i] = by * x[i];)

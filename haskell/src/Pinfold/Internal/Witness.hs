@@ -35,8 +35,7 @@ withPayload :: Witness -> (Ptr Word8 -> IO a) -> IO a
 withPayload (Witness array) use = use (mutableByteArrayContents array) <* touch array
 
 -- | A weak pointer that dies with the witness. One on a key would die too soon:
--- an idle collection promotes a large object at once, so a
--- witness can outlive its key.
+-- an idle collection promotes a large object at once, so a witness can outlive its key.
 whileAlive :: Witness -> a -> IO (Weak a)
 whileAlive (Witness (MutableByteArray array)) value =
   IO $ \s -> case mkWeakNoFinalizer# array value s of (# s', weak #) -> (# s', Weak weak #)
